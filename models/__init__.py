@@ -1,0 +1,25 @@
+"""The physics: pure functions that work alone and under `jit`, `grad` and `vmap`."""
+
+from .background import comoving_distance, expansion_rate, transverse_distance
+from .cosmology import Cosmology, PowerTable
+from .evolution import Particles, density, evolve
+from .growth import growth_factor, growth_rate
+from .initial import linear_field
+from .power import linear_power
+from .simulation import Simulation
+
+__all__ = [
+    "Cosmology",
+    "Particles",
+    "PowerTable",
+    "Simulation",
+    "comoving_distance",
+    "density",
+    "evolve",
+    "expansion_rate",
+    "growth_factor",
+    "growth_rate",
+    "linear_field",
+    "linear_power",
+    "transverse_distance",
+]

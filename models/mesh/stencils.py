@@ -1,0 +1,62 @@
+"""Assignment weights and their derivatives, written once for the array code and the CPU loops.
+
+A stencil is a table of polynomials in a particle's fractional position f, one for each node that it touches.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+ORDERS = {"cic": 2, "tsc": 3}  # Nodes per axis.
+
+# Rows are powers of f and columns are nodes (Hockney & Eastwood 1988, chapter 5).
+WEIGHTS = {
+    2: np.array([[1.0, 0.0], [-1.0, 1.0]]),
+    3: np.array([[0.5, 0.5, 0.0], [-1.0, 1.0, 0.0], [0.5, -1.0, 0.5]]),
+}
+
+# The fourth-order central difference, over the nodes from −REACH to REACH.
+DIFFERENCE = np.array([1, -8, 0, 8, -1]) / 12
+REACH = 2
+LANES = 8  # The CPU loops hold the widest stencil in one vector.
+
+
+def widened(order: int, kind: str) -> np.ndarray:
+    """A stencil over `LANES` nodes, of which the first lies `REACH` before the first weight.
+
+    Kind "w" is the weights and "d" their finite difference on the mesh. "W" and "D" are the derivatives of those
+    with respect to the particle's position.
+    """
+    kernel = DIFFERENCE if kind in "dD" else np.eye(2 * REACH + 1)[REACH]
+    table = np.array([np.convolve(row, kernel) for row in WEIGHTS[order]])
+    table = np.pad(table, [(0, 0), (0, LANES - table.shape[1])])
+    return np.polynomial.polynomial.polyder(table) if kind.isupper() else table
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A periodic mesh, and where on it a set of particles of shape (3, a, b, c) lies.
+
+    With a `spacing`, coordinates are displacements from a lattice with that many mesh cells between its points, in
+    units of that spacing; float32 then keeps its precision in a large box. Without one they are positions in mesh
+    cells. `staggered` moves all particles by half a mesh cell.
+    """
+
+    shape: tuple[int, int, int]
+    assignment: str
+    backend: str
+    spacing: int = 0
+    staggered: bool = False
+
+    def __post_init__(self) -> None:
+        if self.assignment not in ORDERS:
+            raise ValueError(f"assignment must be one of {tuple(ORDERS)}, not {self.assignment!r}")
+
+    @property
+    def order(self) -> int:
+        return ORDERS[self.assignment]
+
+    @property
+    def half_cells(self) -> int:
+        """Half cells to add to a position so that its floor is the first node of its stencil."""
+        return self.staggered + 2 - self.order
