@@ -7,6 +7,7 @@ from .growth import growth_factor, growth_rate
 from .initial import linear_field
 from .power import linear_power
 from .simulation import Simulation
+from .snapshots import stream_snapshots
 
 __all__ = [
     "Cosmology",
@@ -21,5 +22,6 @@ __all__ = [
     "growth_rate",
     "linear_field",
     "linear_power",
+    "stream_snapshots",
     "transverse_distance",
 ]

@@ -7,7 +7,6 @@ from jax.typing import ArrayLike
 
 from .cosmology import Cosmology
 
-HUBBLE_VELOCITY = 100.0  # km/s per Mpc/h
 HUBBLE_DISTANCE = 2997.92458  # Mpc/h
 
 
@@ -23,6 +22,11 @@ def expansion_rate(cosmo: Cosmology, a: ArrayLike) -> jax.Array:
     """H(a) / H0."""
     curvature, dark_energy = relative_densities(cosmo, a)
     return jnp.sqrt((cosmo.Omega_m + curvature + dark_energy) / jnp.asarray(a) ** 3)
+
+
+def hubble_flow(cosmo: Cosmology, a: ArrayLike) -> jax.Array:
+    """a H(a), in km/s per comoving Mpc/h."""
+    return 100 * a * expansion_rate(cosmo, a)
 
 
 @jax.jit

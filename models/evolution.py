@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
 
 from . import fourier, integrators, lpt, mesh, nbody
-from .background import HUBBLE_VELOCITY, expansion_rate
+from .background import hubble_flow
 from .cosmology import Cosmology
 from .growth import Growth, growth
 from .initial import as_field
@@ -67,7 +67,7 @@ def to_particles(sim: Simulation, cosmo: Cosmology, flow: Flow, a: ArrayLike) ->
     # Rounding can leave a particle a hair outside the box.
     positions = jnp.where(positions < 0, positions + box, positions)
     positions = jnp.where(positions >= box, positions - box, positions)
-    to_km_per_s = HUBBLE_VELOCITY * a * expansion_rate(cosmo, a) * flow.epoch.rate * flow.epoch.first
+    to_km_per_s = hubble_flow(cosmo, a) * flow.epoch.rate * flow.epoch.first
     velocities = to_km_per_s.astype(dtype) * cell * flow.velocity
     return Particles(positions.reshape(3, -1).T, velocities.reshape(3, -1).T)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +76,7 @@ def from_hartley(amplitudes: jax.Array) -> jax.Array:
     return math.sqrt(math.prod(amplitudes.shape[-3:])) / 2 * jax.lax.complex(here + opposite, opposite - here)
 
 
-def hartley(field: np.ndarray) -> np.ndarray:
-    """The orthonormal Hartley transform of a NumPy array. It is its own inverse."""
-    modes = np.fft.fftn(field, axes=_AXES, norm="ortho")
+def hartley(field: Any) -> Any:
+    """The orthonormal Hartley transform of a NumPy or JAX array. It is its own inverse."""
+    modes = field.__array_namespace__().fft.fftn(field, axes=_AXES, norm="ortho")
     return modes.real - modes.imag

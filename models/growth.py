@@ -1,27 +1,34 @@
 """Growth of structure to second order.
 
-With ′ = d/dln a and the friction ν = 2 + dln H/dln a (Bouchet et al. 1995, A&A 296, 575):
+With ′ = d/dln a, the friction ν = 2 + dln H/dln a and the pull s = (3/2) Ωm(a) (Bouchet et al. 1995, A&A 296, 575):
 
-    D″ + ν D′ = (3/2) Ωm(a) D
-    E″ + ν E′ = (3/2) Ωm(a) (E − D²)
+    D″ + ν D′ − s D = 0
+    E″ + ν E′ − s E = −s D²
 
-The solver follows ln(D/a), f = D′/D, E/D² and E′/D², which are all constant while matter dominates.
+Both are solved by Chebyshev collocation in ln a, for the departure from matter domination, where ν = 1/2, s = 3/2,
+D = a and E = −3a²/7. That takes a few small matrix products, where a stepping solver's loop would cost more than
+the rest of a small simulation.
 """
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+from numpy.polynomial import chebyshev
 
 from .background import relative_densities
 from .cosmology import Cosmology
 
-_STEPS = 48
-_EARLIEST = np.log(1e-5)
-_LATEST = 1.01  # Leaves room for a finite difference about a = 1.
-_MATTER_DOMINATED = np.array([0.0, 1.0, -3 / 7, -6 / 7])
+_DEGREE = 47
+_EARLIEST, _LATEST = np.log(1e-5), np.log(1.01)  # Leaves room for a finite difference about a = 1.
+_HALF_RANGE = (_LATEST - _EARLIEST) / 2
+_NODES = chebyshev.chebpts2(_DEGREE + 1)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
+
+_dot = partial(jnp.matmul, precision="highest")
 
 
 class Growth(NamedTuple):
@@ -33,57 +40,46 @@ class Growth(NamedTuple):
     second_slope: jax.Array
 
 
-def _coefficients(cosmo: Cosmology, log_a: np.ndarray) -> jax.Array:
-    """(3/2) Ωm(a) and the friction ν, stacked on a new last axis."""
-    a = np.exp(log_a)
-    curvature, dark_energy = relative_densities(cosmo, a)
-    total = cosmo.Omega_m + curvature + dark_energy
-    w = cosmo.w0 + cosmo.wa * (1 - a)
-    return jnp.stack([1.5 * cosmo.Omega_m / total, 0.5 + (curvature - 3 * w * dark_energy) / (2 * total)], axis=-1)
+@cache
+def _response(order: int) -> np.ndarray:
+    """Matrices from a force at the nodes to the g and g′ that it causes in a matter-dominated a^order g, from rest."""
+    antiderivative = chebyshev.chebint(_TO_SERIES, lbnd=-1, scl=_HALF_RANGE)
+    integral = chebyshev.chebvander(_NODES, _DEGREE + 1) @ antiderivative
+    operator = np.eye(_DEGREE + 1) + (2 * order + 0.5) * integral + (order**2 + order / 2 - 1.5) * integral @ integral
+    slope = integral @ np.linalg.inv(operator)
+    return np.stack([integral @ slope, slope])
 
 
-@jax.jit
-def _slope(state: jax.Array, coefficients: jax.Array) -> jax.Array:
-    _, f, e, de = state
-    source, friction = coefficients
-    return jnp.stack([f - 1, source - (friction + f) * f, de - 2 * f * e, source * (e - 1) - (friction + 2 * f) * de])
-
-
-def _solve(cosmo: Cosmology) -> tuple[np.ndarray, jax.Array, jax.Array]:
-    """Nodes in ln a, and the state and its slope at each, by fourth-order Runge-Kutta."""
-    # Steps shorten towards today, where dark energy bends the solution.
-    remaining = np.linspace(1, 0, _STEPS + 1)
-    nodes = _EARLIEST * (0.15 * remaining + 0.85 * remaining**2)
-    widths = np.append(np.diff(nodes), 0.0)
-    coefficients = _coefficients(cosmo, nodes[:, None] + widths[:, None] * np.array([0, 0.5, 1]))
-
-    def step(state: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        width, (start, middle, end) = row
-        k1 = _slope(state, start)
-        k2 = _slope(state + width / 2 * k1, middle)
-        k3 = _slope(state + width / 2 * k2, middle)
-        k4 = _slope(state + width * k3, end)
-        return state + width / 6 * (k1 + 2 * k2 + 2 * k3 + k4), (state, k1)
-
-    _, (states, slopes) = jax.lax.scan(step, jnp.asarray(_MATTER_DOMINATED), (jnp.asarray(widths), coefficients))
-    return nodes, states, slopes
+def _solve(order: int, start: float, friction: jax.Array, pull: jax.Array, source: jax.Array | float) -> jax.Array:
+    """g − start and g′ at the nodes, given how far ν, s and the right side depart from matter domination."""
+    response = _response(order)
+    stiffness = pull - order * friction
+    feedback = stiffness[:, None] * response[0] - friction[:, None] * response[1]
+    force = source + stiffness * start
+    # The Neumann series of a causal kernel converges like an exponential's. Squaring sums its first 32 terms.
+    for _ in range(5):
+        force, feedback = force + _dot(feedback, force), _dot(feedback, feedback)
+    return _dot(response, force)
 
 
 @jax.jit
 def growth(cosmo: Cosmology, a: ArrayLike) -> Growth:
     """Growth at scale factors `a` ≤ 1, of any shape. The future gives NaN."""
+    nodes = np.exp(_EARLIEST + _HALF_RANGE * (_NODES + 1))
+    curvature, dark_energy = relative_densities(cosmo, nodes)
+    total = cosmo.Omega_m + curvature + dark_energy
+    friction = (curvature - 3 * (cosmo.w0 + cosmo.wa * (1 - nodes)) * dark_energy) / (2 * total)
+    pull = -1.5 * (curvature + dark_energy) / total
+    first = _solve(1, 1.0, friction, pull, 0.0)
+    second = _solve(2, -3 / 7, friction, pull, 1.5 - (1.5 + pull) * (1 + first[0]) ** 2)
+
     a = jnp.asarray(a)
-    nodes, states, slopes = _solve(cosmo)
-    log_a = jnp.log(jnp.maximum(a, np.exp(_EARLIEST)))
-    left = jnp.sum(log_a[..., None] >= nodes[1:-1], axis=-1)
-    width = jnp.asarray(np.diff(nodes))[left][..., None]
-    t = (log_a - jnp.asarray(nodes)[left])[..., None] / width
-    # Cubic Hermite interpolation.
-    state = (1 - t) ** 2 * ((1 + 2 * t) * states[left] + t * width * slopes[left])
-    state += t**2 * ((3 - 2 * t) * states[left + 1] - (1 - t) * width * slopes[left + 1])
-    log_ratio, rate, e, de = jnp.moveaxis(jnp.where(a[..., None] <= _LATEST, state, jnp.nan), -1, 0)
-    first = a * jnp.exp(log_ratio - states[-1, 0])
-    return Growth(first, rate, e * first**2, de * first / rate)
+    log_a = jnp.log(jnp.maximum(jnp.append(a, 1.0), nodes[1]))
+    basis = jnp.cos(np.arange(_DEGREE + 1)[:, None] * jnp.arccos((log_a - _EARLIEST) / _HALF_RANGE - 1))
+    departures = _dot(_dot(jnp.concatenate([first, second]), _TO_SERIES.T), basis)
+    g, g_slope, e, e_slope = departures[:, :-1].reshape(4, *a.shape)
+    g, e, scaled = 1 + g, e - 3 / 7, a / (1 + departures[0, -1])
+    return Growth(scaled * g, 1 + g_slope / g, scaled**2 * e, scaled * (2 * e + e_slope) / (g + g_slope))
 
 
 @jax.jit

@@ -1,0 +1,1 @@
+"""Runs things: settings, files, compilation, algorithms and reports."""

@@ -1,0 +1,90 @@
+"""The one loop that runs fits and chains: it owns the threads, progress, checkpoints and signals."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from ..errors import Interrupted
+
+type State = dict[str, Any]  # Nested dictionaries of arrays and numbers, as a checkpoint stores them.
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)  # The last is Slurm's warning of the time limit.
+_CHUNK_SECONDS = 0.5
+_MAX_CHECKPOINT_SHARE = 0.02
+
+
+class Job(Protocol):
+    """A fit or a chain. Its results must not depend on where chunks and checkpoints fall."""
+
+    name: str
+    state: State
+
+    def step(self) -> None:
+        """Do a little work, then put a new `state` in place of the old one, which stays valid."""
+        ...
+
+    def finished(self) -> bool: ...
+
+    def progress(self) -> tuple[str, int, int]:
+        """What it is doing, and how far it has come of how far it must go."""
+        ...
+
+
+class Loop:
+    """Calls `save` at most every `checkpoint_seconds`, and `show` with the jobs about twice a second."""
+
+    def __init__(self, save: Callable[[], None], show: Callable[[Sequence[Job]], None], checkpoint_seconds: float) -> None:
+        self._save, self._show, self._checkpoint_seconds = save, show, checkpoint_seconds
+        self._next_checkpoint = time.monotonic() + checkpoint_seconds
+        self._signal = 0
+
+    def run(self, jobs: Sequence[Job], workers: int) -> None:
+        """Advance the jobs in turn, `workers` at a time, until all are finished."""
+        pool = ThreadPoolExecutor(workers)
+        try:
+            with self._catching_signals():
+                running = {pool.submit(self._chunk, job): job for job in jobs if not job.finished()}
+                while running and not self._signal:
+                    done, _ = wait(running, timeout=_CHUNK_SECONDS, return_when=FIRST_COMPLETED)
+                    for future in done:
+                        job = running.pop(future)
+                        future.result()
+                        if not job.finished():
+                            running[pool.submit(self._chunk, job)] = job
+                    self._show(jobs)
+                    if time.monotonic() > self._next_checkpoint:
+                        self._checkpoint()
+                if self._signal:
+                    # A step that is under way is abandoned, however long it would take.
+                    self._checkpoint()
+                    raise Interrupted(self._signal)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _chunk(self, job: Job) -> None:
+        deadline = time.monotonic() + _CHUNK_SECONDS
+        while not (job.finished() or self._signal) and time.monotonic() < deadline:
+            job.step()
+
+    def _checkpoint(self) -> None:
+        start = time.monotonic()
+        self._save()
+        now = time.monotonic()
+        self._next_checkpoint = now + max(self._checkpoint_seconds, (now - start) / _MAX_CHECKPOINT_SHARE)
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def note(number: int, _: Any) -> None:
+            self._signal = number
+
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, note) for number in STOP_SIGNALS if on_main_thread}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -1,0 +1,179 @@
+"""A NumPyro model as a function of one flat, unconstrained vector. These are the only places that trace a model."""
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer.util import compute_log_probs
+
+type Model = Callable[[Any, Any], None]  # Takes inputs and data; its site "data" is the observation.
+type Sites = tuple[tuple[str, tuple[int, ...]], ...]
+
+_DRAWS_PER_START = 5
+
+
+class Stream(IntEnum):
+    """Independent random streams, so that equal seeds for a mock and for its chains share no numbers."""
+
+    MOCK = 0
+    START = 1
+    WARMUP = 2
+    SAMPLING = 3
+    HOST = 4
+
+
+def random_key(words: jax.Array) -> jax.Array:
+    """A key from (seed, stream, chain, iteration). No random state is carried, so none can be lost on a resume."""
+    key = jax.random.key(0, impl="threefry2x32")
+    return jax.lax.fori_loop(0, 4, lambda index, key: jax.random.fold_in(key, words[index]), key)
+
+
+def key_words(seed: int, stream: Stream, chain: int = 0, iteration: int = 0) -> np.ndarray:
+    return np.array([seed, stream, chain, iteration], np.uint32)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model, with the order of its latent sites in the flat vector: a few `scalars`, then the `fields`."""
+
+    model: Model
+    scalars: Sites
+    fields: Sites
+
+    @property
+    def scalar_count(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.scalars)
+
+    @property
+    def size(self) -> int:
+        return self.scalar_count + sum(math.prod(shape) for _, shape in self.fields)
+
+    def flatten(self, sites: dict[str, Any]) -> np.ndarray:
+        return np.concatenate([np.ravel(sites[name]) for name, _ in self.scalars + self.fields])
+
+    def split(self, position: Any) -> dict[str, Any]:
+        sites, start = {}, 0
+        for name, shape in self.scalars + self.fields:
+            sites[name] = position[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
+        return sites
+
+
+class Conditions(NamedTuple):
+    """The traced arguments of the energy.
+
+    `baseline` is subtracted from every term of the log density, with one value for each of the `BASELINES` largest
+    sites. Near their means, it keeps the sum small enough for float32 to resolve an accept step.
+    """
+
+    inputs: Any
+    data: Any
+    baseline: Any
+
+
+BASELINES = 4
+
+
+def _is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.Array]) -> Model:
+    """The model with its latents taken from `position`. Running it fills `log_jacobians`."""
+    sites = target.split(position)
+
+    def constrained(site: dict[str, Any]) -> jax.Array | None:
+        if not _is_latent(site):
+            return None
+        transform = biject_to(site["fn"].support)
+        value = transform(sites[site["name"]])
+        log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(sites[site["name"]], value)))
+        return value
+
+    return handlers.substitute(target.model, substitute_fn=constrained)
+
+
+def _energy(target: Target, conditions: Conditions, position: jax.Array) -> tuple[jax.Array, jax.Array]:
+    log_jacobians = []
+    model = _constraining(target, position, log_jacobians)
+    terms, _ = compute_log_probs(model, conditions[:2], {}, {}, sum_log_prob=False)
+    terms = sorted(map(jnp.asarray, terms.values()), key=lambda term: -term.size)
+    total, means = sum(log_jacobians), jnp.zeros(BASELINES)
+    for index, term in enumerate(terms):
+        if index < BASELINES and term.size > 1:
+            centred = jnp.sum(term - conditions.baseline[index])
+            total, means = total + centred, means.at[index].set(conditions.baseline[index] + centred / term.size)
+        else:
+            total += jnp.sum(term)
+    return -jnp.asarray(total), means
+
+
+# Optimisers and samplers call this from many places. Inlining it late makes XLA compile it once.
+@partial(jax.jit, static_argnums=0, inline=jax.Inline.XLA_LATE)
+def gradient(target: Target, conditions: Conditions, position: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The energy (minus the log posterior), its gradient, and the baseline that suits this position."""
+    (energy, baseline), slope = jax.value_and_grad(partial(_energy, target, conditions), has_aux=True)(position)
+    return energy, slope, baseline
+
+
+def _values(trace: dict[str, Any]) -> dict[str, jax.Array]:
+    kept = (site for site in trace.values() if site["type"] == "deterministic" or _is_latent(site))
+    return {site["name"]: site["value"] for site in kept}
+
+
+def record(target: Target, inputs: Any, data: Any, position: jax.Array) -> dict[str, jax.Array]:
+    """The latent and deterministic sites at `position`, in the model's own units."""
+    return _values(handlers.trace(_constraining(target, position, [])).get_trace(inputs, data))
+
+
+def _draw(site: dict[str, Any], key: jax.Array, count: tuple[int, ...] = ()) -> jax.Array:
+    # Keyed by name, a site's draw does not depend on which other parameters are free.
+    key = jax.random.fold_in(key, np.uint32(zlib.crc32(site["name"].encode())))
+    return site["fn"].sample(key, count + tuple(site["kwargs"]["sample_shape"]))
+
+
+def mock(model: Model, inputs: Any, truth: dict[str, jax.Array], words: jax.Array) -> dict[str, jax.Array]:
+    """All sites, "data" included, drawn from the prior except for those that `truth` gives."""
+    key = random_key(words)
+
+    def value(site: dict[str, Any]) -> jax.Array | None:
+        if not _is_latent(site):
+            return None
+        return jnp.broadcast_to(truth[site["name"]], site["fn"].shape()) if site["name"] in truth else _draw(site, key)
+
+    return _values(handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace(inputs, None))
+
+
+def start(model: Model, inputs: Any, data: Any, given: dict[str, jax.Array], words: jax.Array) -> dict[str, jax.Array]:
+    """Unconstrained values of the latents: `given` where it is not NaN, and elsewhere dispersed.
+
+    A dispersed value is the median of five prior draws, which spreads about half as wide as the prior.
+    """
+    key, sites = random_key(words), {}
+
+    def value(site: dict[str, Any]) -> jax.Array | None:
+        if not _is_latent(site):
+            return None
+        name = site["name"]
+        if site["fn"].support.is_discrete:
+            raise ValueError(f'site "{name}" is discrete, and only continuous ones can be inferred')
+        transform = biject_to(site["fn"].support)
+        if name in given and given[name].size == 0:  # An empty value asks for zeros, without the cost of a draw.
+            sites[name] = jnp.zeros(transform.inverse_shape(site["fn"].shape()))
+        else:
+            sites[name] = jnp.sort(transform.inv(_draw(site, key, (_DRAWS_PER_START,))), axis=0)[_DRAWS_PER_START // 2]
+            if name in given:
+                sites[name] = jnp.where(jnp.isnan(given[name]), sites[name], transform.inv(given[name]))
+        return transform(sites[name])
+
+    handlers.substitute(model, substitute_fn=value)(inputs, data)
+    return sites

@@ -1,0 +1,116 @@
+"""Learning the coordinates while a chain finds the typical set.
+
+Each round moves the chain by MCLMC, which needs no accept step and so is not held back far from equilibrium. It
+then nudges every part of the coordinates:
+
+- Each group's scale, so that its mean squared gradient, which is its mean curvature, becomes 1.
+- The shear and stretch, down the gradient of the mean curvature along each scalar. By Stein's identity, that
+  curvature for a change u of the field per unit scalar is E[(u, 1)ᵀ H (u, 1) + tr(∇u ∇u)].
+- The scalars' basis, so that the curvature that remains becomes the identity.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .coordinates import Coordinates, dot, energy_in
+from .curvature import whitening
+from .samplers import Tuning, Walker, mclmc
+from .target import Conditions, Target
+
+_PROBE = 0.2  # The finite-difference step, in conditional sd.
+
+
+class Rates(NamedTuple):
+    """How many MCLMC `draws` a round takes, and what share of each indicated change it makes."""
+
+    draws: Any
+    scale: Any
+    response: Any
+
+
+def _learn_response(
+    curvature_along: Any, coordinates: Coordinates, y_field: jax.Array, mixed: jax.Array, rate: jax.Array, inverse_basis: jax.Array
+) -> Coordinates:
+    """One step of steepest descent for each scalar. `mixed` is the (k, n) block of the Hessian."""
+    k = len(coordinates.origin)
+    stretch = coordinates.group_means(mixed * y_field) / (1 + coordinates.group_means(y_field**2))
+    # One more product, along all scalars' directions at once, gives a step length that stays stable.
+    direction = (mixed + coordinates.per_value(stretch) * y_field).sum(axis=0)
+    direction *= jax.lax.rsqrt(jnp.sum(direction**2) / k + 1e-30)
+    stiffness = jnp.sum(direction * curvature_along(jnp.pad(direction, (k, 0)))[k:]) / k
+    step = -rate / jnp.maximum(stiffness, 1)
+    shear, stretch = (step * dot(inverse_basis.T, change) for change in (mixed, stretch))
+    return coordinates._replace(
+        shear=coordinates.shear + shear * coordinates.per_value(coordinates.scale), stretch=coordinates.stretch + stretch
+    )
+
+
+def _learn_scales(coordinates: Coordinates, y_field: jax.Array, squared_slope: jax.Array, rate: jax.Array) -> tuple[Coordinates, jax.Array]:
+    """Rescale each group and pull the centre towards the field, without moving the field or changing its response."""
+    shift = rate / 2 * coordinates.per_value(coordinates.scale) * y_field
+    # A small group's mean is noisy, so it counts for less.
+    weight = rate * coordinates.counts / (coordinates.counts + 4)
+    factor = jax.lax.rsqrt(1 + weight * (jnp.minimum(coordinates.group_means(squared_slope), 100) - 1))
+    changed = coordinates._replace(
+        centre=coordinates.centre + shift,
+        shear=coordinates.shear + coordinates.per_value(coordinates.stretch) * shift,
+        scale=coordinates.scale * factor,
+    )
+    return changed, (1 - rate / 2) * y_field / coordinates.per_value(factor)
+
+
+def warmup(
+    target: Target,
+    conditions: Conditions,
+    coordinates: Coordinates,
+    walker: Walker,
+    tuning: Tuning,
+    words: jax.Array,
+    rates: Rates,
+    inverse_basis: jax.Array,
+) -> tuple[Coordinates, Walker, dict[str, jax.Array]]:
+    """One round. The result has y_scalars = 0, so its basis can be replaced; its energy and gradient are then stale."""
+    k = len(coordinates.origin)
+    energy, slope, baseline = energy_in(target, conditions, coordinates, walker.y)
+    zero = jnp.zeros_like(energy)
+
+    def move(index: jax.Array, carry: tuple[Walker, jax.Array, jax.Array, jax.Array]) -> tuple[Any, ...]:
+        walker, squared_slope, error, undone = carry
+        walker, _, statistics = mclmc(target, conditions, coordinates, walker, tuning, words.at[3].add(jnp.uint32(index)))
+        return walker, squared_slope + walker.slope[k:] ** 2, error + statistics["energy_error"], undone | statistics["diverging"]
+
+    carry = walker._replace(energy=energy, slope=slope), jnp.zeros_like(slope[k:]), zero, jnp.asarray(False)
+    walker, squared_slope, error, undone = jax.lax.fori_loop(0, rates.draws, move, carry)
+    draws = jnp.maximum(rates.draws, 1)
+
+    def curvature_along(direction: jax.Array) -> jax.Array:
+        return (energy_in(target, conditions, coordinates, walker.y + _PROBE * direction)[1] - walker.slope) / _PROBE
+
+    rows = jax.lax.map(lambda index: curvature_along(jnp.zeros_like(slope).at[index].set(1)), jnp.arange(k))
+    learnt, y = coordinates.recentred(walker.y)
+    if target.fields:
+        if k:
+            mixed = jnp.where(jnp.isfinite(rows).all(), rows[:, k:], 0)
+            learnt = _learn_response(curvature_along, learnt, y[k:], mixed, rates.response, inverse_basis)
+        learnt, y_field = _learn_scales(learnt, y[k:], squared_slope / draws, rates.scale)
+        y = y.at[k:].set(y_field)
+    measured = {"curvature": rows[:, :k], "energy_error": error / draws, "diverging": undone, "baseline": baseline, "energy": walker.energy}
+    return learnt, walker._replace(y=y), measured
+
+
+def gradients_per_round(target: Target, draws: int) -> int:
+    from .samplers import MCLMC_STEPS
+
+    return 1 + 2 * MCLMC_STEPS * draws + target.scalar_count + bool(target.fields and target.scalars)
+
+
+def rebased(basis: np.ndarray, curvature: np.ndarray, rate: float) -> np.ndarray:
+    """The basis after a share `rate` of the change that `curvature`, measured in it, asks for."""
+    if not np.isfinite(curvature).all():
+        return basis / 2
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    mean = vectors * (1 - rate + rate * np.abs(values)) @ vectors.T
+    return basis @ whitening(mean, 10)

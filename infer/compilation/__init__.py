@@ -1,0 +1,1 @@
+"""Compiles each stage once, and keeps the executables on disk."""

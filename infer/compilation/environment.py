@@ -1,0 +1,56 @@
+"""Everything outside a stage's own arguments that can change its executable."""
+
+import hashlib
+import os
+import platform
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+
+import jax
+
+_PACKAGE = Path(__file__).parents[2]
+_LIBRARIES = ("jax", "numpy", "numba", "tfp_nightly", "blackjax", "scipy", "ml_dtypes", "nvidia")  # Name prefixes.
+# Options that say where things are kept or logged, and leave programs as they are.
+_HARMLESS_OPTIONS = ("cache", "log", "dump", "traceback", "debug_log", "platforms", "num_cpu_devices", "async")
+
+
+def digest(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+@cache
+def _installation() -> dict[str, str]:
+    sources = sorted(path for folder in ("models", "infer") for path in (_PACKAGE / folder).rglob("*.py"))
+    # A distribution's folder is named after it and its version; parsing all their metadata would take much longer.
+    installed = {Path(str(getattr(found, "_path", None) or f"{found.name}-{found.version}")).stem for found in distributions()}
+    return {
+        "source code": digest(b"".join(path.read_bytes() for path in sources))[:16],
+        "library versions": " ".join(sorted(name for name in installed if name.lower().startswith(_LIBRARIES))),
+        "Python": platform.python_version(),
+        "processor": _processor(),
+    }
+
+
+def _processor() -> str:
+    """The CPU's model, with a digest of its instruction sets: machine code for another one may crash."""
+    from llvmlite import binding
+
+    return f"{binding.get_host_cpu_name()} {digest(binding.get_host_cpu_features().flatten())[:8]}"
+
+
+def describe(device: jax.Device) -> dict[str, str]:  # pyright: ignore[reportInvalidTypeForm]
+    """The part of a cache key that is the same for all stages on `device`, by names that users can read."""
+    options = {name: value for name, value in jax.config.values.items() if not any(map(name.count, _HARMLESS_OPTIONS))}
+    return _installation() | {
+        "device": f"{device.device_kind} {device.id} {digest(device.client.platform_version)[:8]}",
+        # XLA splits loops and sums by the number of cores.
+        "cores": str(usable_cores()),
+        "precision": "float64" if jax.config.read("jax_enable_x64") else "float32",
+        "XLA flags": os.environ.get("XLA_FLAGS", ""),
+        "JAX options": digest(repr(sorted(options.items())))[:16],
+    }
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,17 @@
+"""The ways in which a run ends early, short of a bug."""
+
+
+class InputError(Exception):
+    """Bad settings or a bad file. The command prints the message alone and exits with status 2."""
+
+
+class RunError(Exception):
+    """A run that cannot go on, for a reason that the message explains in full. The status is 1."""
+
+
+class Interrupted(Exception):
+    """A signal stopped the run, and its state is saved. The status is 128 plus the signal's number."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__("Interrupted. The same command continues the run.")
+        self.signal_number = signal_number

@@ -1,0 +1,1 @@
+"""Reads users' files, and writes the run folder."""

@@ -1,0 +1,148 @@
+"""The NumPyro model of an observed density field."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from . import cosmology, fourier, windows
+from .cosmology import Cosmology, PowerTable
+from .growth import growth
+from .initial import mode_amplitudes
+from .mesh import ORDERS
+from .priors import Prior
+from .simulation import Simulation
+from .tracers import Bias, kaiser_factor, particle_overdensity
+
+PARAMETERS = (*cosmology.PARAMETERS, *Bias._fields, "noise_amplitude")
+_RATE_FLOOR = 0.02  # Of the mean density. Bias weights can be negative, and a Poisson rate cannot.
+
+
+class FieldInputs(NamedTuple):
+    """What the model needs besides the data. All of it is traced.
+
+    Attributes:
+        fixed: The value of each parameter that is not free.
+        priors: The prior of each that is.
+        power_table: Replaces Eisenstein-Hu.
+        tracers_per_cell: The mean count, whose inverse is the shot noise's variance.
+        k_max: The likelihood leaves out modes above it, in h/Mpc. None keeps all.
+        bands, residual_bands: For each mode of the full grid of k, a row number of the per-draw summaries, or −1.
+    """
+
+    fixed: dict[str, Any]
+    priors: dict[str, Prior]
+    power_table: PowerTable | None
+    tracers_per_cell: Any
+    k_max: Any
+    bands: Any
+    residual_bands: Any
+
+
+def _product(window: windows.Window) -> jax.Array:
+    return math.prod(map(jnp.asarray, window), start=jnp.ones(()))
+
+
+def _band_means(values: jax.Array, bands: jax.Array, count: int) -> jax.Array:
+    # A scatter would add one term at a time, which in float32 loses the late ones.
+    return jax.lax.map(lambda band: jnp.mean(values, where=bands == band), jnp.arange(count))
+
+
+def _parameters(inputs: FieldInputs) -> dict[str, Any]:
+    values = dict(inputs.fixed)
+    for name in sorted(inputs.priors, key=lambda name: name != "Omega_b"):
+        prior = inputs.priors[name]
+        if name == "Omega_m":
+            prior = prior._replace(low=jnp.maximum(prior.low, values["Omega_b"]))
+        values[name] = prior.sample(name)
+    return values
+
+
+@dataclass(frozen=True)
+class FieldModel:
+    """White noise → linear field → tracers → the observed field. docs/model.md has the equations.
+
+    Attributes:
+        sim: The box, and how particles evolve.
+        linear: Use linear theory in place of particles.
+        biased: Weight particles by the bias parameters.
+        rsd: Observe in redshift space, along z.
+        assignment, deconvolve: How tracers are painted; see `windows.compensation`.
+        likelihood: "gaussian" for an overdensity, or "poisson" for counts in cells.
+        band_counts: The number of `FieldInputs.bands` and of `FieldInputs.residual_bands`.
+    """
+
+    sim: Simulation
+    linear: bool
+    biased: bool
+    rsd: bool
+    assignment: str
+    deconvolve: bool
+    likelihood: str
+    band_counts: tuple[int, int]
+
+    def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
+        sim, values = self.sim, _parameters(inputs)
+        cosmo = Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=inputs.power_table)
+        bias = Bias(*(values[name] for name in Bias._fields))
+        noise = values["noise_amplitude"] / jnp.sqrt(inputs.tracers_per_cell)
+        amplitudes = mode_amplitudes(sim, cosmo)
+        kaiser = kaiser_factor(sim, growth(cosmo, sim.scale_factor), bias, self.rsd)
+        observed = fourier.on_octant(lambda x, y, z: x**2 + y**2 + z**2, sim.shape, sim.box)
+        observed = observed <= (jnp.inf if inputs.k_max is None else inputs.k_max**2)
+        smoothing, compensation = self._windows()
+
+        # Each latent is a mode of the white noise over its posterior sd in linear theory (Simon-Onfroy, Lanusse &
+        # de Mattia 2025, arXiv:2504.20130). That changes the coordinates and leaves the model as it is.
+        window = (smoothing * compensation)[: observed.shape[0], : observed.shape[1]]
+        signal = observed * window * kaiser * amplitudes / noise
+        stiffness = fourier.unfold(jnp.sqrt(1 + signal**2), sim.shape, full=True)
+        white = numpyro.sample("_modes", dist.Normal(0, stiffness)) / stiffness
+        modes = fourier.unfold(amplitudes, sim.shape) * fourier.from_hartley(white)
+
+        if self.linear:
+            painted = smoothing * fourier.unfold(kaiser, sim.shape) * modes
+        else:
+            weights = bias if self.biased else None
+            painted = fourier.forward(particle_overdensity(sim, cosmo, modes, weights, self.rsd, self.assignment))
+        predicted = compensation * painted
+        overdensity = fourier.inverse(predicted, sim.shape)
+
+        if self.likelihood == "poisson":
+            mean = inputs.tracers_per_cell * _RATE_FLOOR * jax.nn.softplus((1 + overdensity) / _RATE_FLOOR)
+            mean += 1e-6 * inputs.tracers_per_cell
+            residual = (numpyro.sample("data", dist.Poisson(mean), obs=data) - mean) * noise
+        else:
+            mean = overdensity
+            if data is not None and inputs.k_max is not None:
+                # Past the cut the mean is the data itself, so those modes say nothing, not even about the noise.
+                keep = fourier.unfold(observed, sim.shape)
+                mean = fourier.inverse(jnp.where(keep, predicted, fourier.forward(data)), sim.shape)
+                left_out = jnp.sum(~fourier.unfold(observed, sim.shape, full=True))
+                numpyro.factor("_cut", left_out * jnp.log(values["noise_amplitude"]))
+            residual = (numpyro.sample("data", dist.Normal(mean, noise), obs=data) - mean) / noise
+
+        power = sim.cell_volume * (fourier.unfold(amplitudes, sim.shape, full=True) * white) ** 2
+        bands, residual_bands = self.band_counts
+        summaries = {
+            "linear": fourier.inverse(modes, sim.shape),
+            "density": overdensity,
+            "band_power": _band_means(power, inputs.bands, bands),
+            "white_power": _band_means(white**2, inputs.bands, bands),
+            "residual_power": _band_means(fourier.hartley(residual) ** 2, inputs.residual_bands, residual_bands),
+            "_stiffness": stiffness,
+        }
+        for name, value in summaries.items():
+            numpyro.deterministic(name, value)
+
+    def _windows(self) -> tuple[jax.Array, jax.Array]:
+        """The smoothing by the assignment, and what turns a painted field into an observed one."""
+        shape = self.sim.shape
+        smoothing = _product(windows.smoothing(shape, ORDERS[self.assignment]))
+        if self.likelihood == "poisson":
+            return smoothing, _product(windows.smoothing(shape, 1)) / smoothing
+        return smoothing, _product(windows.compensation(shape, self.assignment, self.deconvolve))
