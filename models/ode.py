@@ -30,6 +30,9 @@ class OdeModel:
 
     rhs: Callable[..., jax.Array]
 
+    def __repr__(self) -> str:
+        return f"OdeModel({self.rhs.__module__}.{self.rhs.__qualname__})"
+
     def __call__(self, inputs: OdeInputs, data: jax.Array | None) -> None:
         values = inputs.fixed | {name: prior.sample(name) for name, prior in inputs.priors.items()}
         state = values.pop("initial_state")

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -18,6 +18,8 @@ from numpyro.infer.util import compute_log_probs
 type Model = Callable[[Any, Any], None]  # Takes inputs and data; its site "data" is the observation.
 type Sites = tuple[tuple[str, tuple[int, ...]], ...]
 
+MAX_SCALARS = 32  # Warm-up spends one gradient a round on each.
+BASELINES = 4
 _DRAWS_PER_START = 5
 
 
@@ -68,6 +70,16 @@ class Target:
         return sites
 
 
+def arrange(model: Model, shapes: dict[str, tuple[int, ...]], fields: Collection[str]) -> Target:
+    """The target whose scalars are the smallest sites that are not `fields`, as many as `MAX_SCALARS` allows."""
+    scalars, rest, count = [], [], 0
+    for name, shape in sorted(shapes.items(), key=lambda site: (math.prod(site[1]), site[0])):
+        is_scalar = name not in fields and count + math.prod(shape) <= MAX_SCALARS
+        (scalars if is_scalar else rest).append((name, shape))
+        count += is_scalar * math.prod(shape)
+    return Target(model, tuple(scalars), tuple(rest))
+
+
 class Conditions(NamedTuple):
     """The traced arguments of the energy.
 
@@ -78,9 +90,6 @@ class Conditions(NamedTuple):
     inputs: Any
     data: Any
     baseline: Any
-
-
-BASELINES = 4
 
 
 def _is_latent(site: dict[str, Any]) -> bool:
@@ -127,7 +136,8 @@ def gradient(target: Target, conditions: Conditions, position: jax.Array) -> tup
 
 def _values(trace: dict[str, Any]) -> dict[str, jax.Array]:
     kept = (site for site in trace.values() if site["type"] == "deterministic" or _is_latent(site))
-    return {site["name"]: site["value"] for site in kept}
+    # In a file, a slash would open a group.
+    return {site["name"].replace("/", "."): jnp.asarray(site["value"]) for site in kept}
 
 
 def record(target: Target, inputs: Any, data: Any, position: jax.Array) -> dict[str, jax.Array]:

@@ -17,7 +17,7 @@ import numpy as np
 
 from .coordinates import Coordinates, dot, energy_in
 from .curvature import whitening
-from .samplers import Tuning, Walker, mclmc
+from .samplers import MCLMC_STEPS, Tuning, Walker, mclmc
 from .target import Conditions, Target
 
 _PROBE = 0.2  # The finite-difference step, in conditional sd.
@@ -32,17 +32,13 @@ class Rates(NamedTuple):
 
 
 def _learn_response(
-    curvature_along: Any, coordinates: Coordinates, y_field: jax.Array, mixed: jax.Array, rate: jax.Array, inverse_basis: jax.Array
+    coordinates: Coordinates, y_field: jax.Array, mixed: jax.Array, rate: jax.Array, inverse_basis: jax.Array
 ) -> Coordinates:
-    """One step of steepest descent for each scalar. `mixed` is the (k, n) block of the Hessian."""
-    k = len(coordinates.origin)
+    """One step of descent for each scalar. `mixed` is the (k, n) block of the Hessian."""
     stretch = coordinates.group_means(mixed * y_field) / (1 + coordinates.group_means(y_field**2))
-    # One more product, along all scalars' directions at once, gives a step length that stays stable.
-    direction = (mixed + coordinates.per_value(stretch) * y_field).sum(axis=0)
-    direction *= jax.lax.rsqrt(jnp.sum(direction**2) / k + 1e-30)
-    stiffness = jnp.sum(direction * curvature_along(jnp.pad(direction, (k, 0)))[k:]) / k
-    step = -rate / jnp.maximum(stiffness, 1)
-    shear, stretch = (step * dot(inverse_basis.T, change) for change in (mixed, stretch))
+    # Polyak's step length, since the curvature is about 1 and cannot fall below 0. It also tames the rare huge probe.
+    step = -jnp.minimum(rate / jnp.sum(mixed**2, axis=1, keepdims=True), rate)
+    shear, stretch = (dot(inverse_basis.T, step * change) for change in (mixed, stretch))
     return coordinates._replace(
         shear=coordinates.shear + shear * coordinates.per_value(coordinates.scale), stretch=coordinates.stretch + stretch
     )
@@ -94,7 +90,7 @@ def warmup(
     if target.fields:
         if k:
             mixed = jnp.where(jnp.isfinite(rows).all(), rows[:, k:], 0)
-            learnt = _learn_response(curvature_along, learnt, y[k:], mixed, rates.response, inverse_basis)
+            learnt = _learn_response(learnt, y[k:], mixed, rates.response, inverse_basis)
         learnt, y_field = _learn_scales(learnt, y[k:], squared_slope / draws, rates.scale)
         y = y.at[k:].set(y_field)
     measured = {"curvature": rows[:, :k], "energy_error": error / draws, "diverging": undone, "baseline": baseline, "energy": walker.energy}
@@ -102,9 +98,7 @@ def warmup(
 
 
 def gradients_per_round(target: Target, draws: int) -> int:
-    from .samplers import MCLMC_STEPS
-
-    return 1 + 2 * MCLMC_STEPS * draws + target.scalar_count + bool(target.fields and target.scalars)
+    return 1 + 2 * MCLMC_STEPS * draws + target.scalar_count
 
 
 def rebased(basis: np.ndarray, curvature: np.ndarray, rate: float) -> np.ndarray:

@@ -1,0 +1,2 @@
+name: nuts
+target_accept: 0.8

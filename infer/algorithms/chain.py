@@ -1,0 +1,191 @@
+"""One chain, as a job: a fit from dispersed scalars, a warm-up, the tuning of its step, then draws."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..compilation.stages import Stages
+from ..errors import RunError
+from ..settings import SamplerSettings
+from . import lbfgs, schedule, tally, warmup
+from .coordinates import Coordinates
+from .loop import State
+from .samplers import MCLMC_MIN_SIZE, SAMPLERS, Tuning, Walker
+from .target import Conditions, Stream, Target, key_words, record
+
+_FIT_ITERATIONS, _FIT_TOLERANCE = 30, 0.1
+_FIRST_STEP_SIZE, _FIRST_BASIS = 0.05, 0.01
+MAX_VALUES_PER_SITE = 1024  # Larger sites are summarised as fields.
+
+
+def split_sites(sites: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A model's small values and its fields. Names that start with an underscore are not kept."""
+    public = {name: value for name, value in sites.items() if not name.startswith("_") and name != "data"}
+    large = {name: value for name, value in public.items() if name in fields or value.size > MAX_VALUES_PER_SITE}
+    return {name: value for name, value in public.items() if name not in large}, large
+
+
+def initial_state(start: np.ndarray, start_values: dict[str, Any]) -> State:
+    """A chain that begins at the flat vector `start`."""
+    return {"fit": lbfgs.initial_state(start[None]), "start": start_values, "tally": tally.empty(), "warmup_gradients": 0}
+
+
+@dataclass
+class Chain:
+    """
+    Attributes:
+        moving: 1 for each coordinate that the first fit may change.
+        groups: The group of each field value; see `Coordinates`.
+        fields: See `split_sites`.
+        until: The number of draws at which it is finished, for now.
+    """
+
+    stages: Stages
+    target: Target
+    conditions: Conditions
+    settings: SamplerSettings
+    seed: int
+    index: int
+    moving: Any
+    groups: np.ndarray
+    fields: tuple[str, ...]
+    state: State
+    until: int = 0
+    name: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.name = f"chain {self.index}"
+        self._grouping = self.stages.put({"groups": self.groups, "counts": np.bincount(self.groups).astype(float)})
+
+    def step(self) -> None:
+        state = self.state
+        if "fit" in state:
+            state = self._fit(state)
+        elif not schedule.finished(state["schedule"]):
+            state = self._warm_up(state)
+        elif state["tuned"] < self._tuning_draws:
+            state = self._tune(state)
+        else:
+            state = self._sample(state)
+        self.state = state
+
+    def rehearse(self) -> None:
+        """Call each stage once, for `Stages` that only compile."""
+        self._fit(self.state)
+        state = self._perturbed(self.state, np.asarray(self.state["fit"]["position"])[0])
+        self._warm_up(state)
+        self._sample(state)
+
+    def finished(self) -> bool:
+        return self.state["tally"]["count"] >= self.until
+
+    def progress(self) -> tuple[str, int, int]:
+        state = self.state
+        if "fit" in state:
+            return "fit", int(state["fit"]["num_iterations"]), _FIT_ITERATIONS
+        if not schedule.finished(state["schedule"]):
+            return "warm-up", *schedule.progress(state["schedule"])
+        if state["tuned"] < self._tuning_draws:
+            return "tuning", int(state["tuned"]), self._tuning_draws
+        return "sampling", int(state["tally"]["count"]), self.until
+
+    @property
+    def _tuning_draws(self) -> int:
+        return min(self.settings.warmup or 10**9, 15 if self.settings.name == "mclmc" else 30)
+
+    def _fit(self, state: State) -> State:
+        fit = lbfgs.Fit(self.stages, self.target, self.conditions, self.moving, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
+        fit.step()
+        if not fit.finished():
+            return state | {"fit": fit.state}
+        position, energy, _ = fit.best()
+        if not np.isfinite(energy):
+            raise RunError(f"The model's log density or its gradient is not finite where {self.name} starts: {state['start']}")
+        return self._perturbed(state, position) | {"warmup_gradients": int(fit.state["num_objective_evaluations"])}
+
+    def _perturbed(self, state: State, fit: np.ndarray) -> State:
+        k, groups, dtype = self.target.scalar_count, len(self._grouping["counts"]), fit.dtype
+        random = np.random.default_rng(key_words(self.seed, Stream.HOST, self.index))
+        y = np.append(np.zeros(k), random.standard_normal(len(fit) - k)).astype(dtype)
+        extra = random.standard_normal(max(MCLMC_MIN_SIZE - len(fit), 0)).astype(dtype)
+        momentum = random.standard_normal(len(y) + len(extra)).astype(dtype)
+        coordinates = {
+            "origin": fit[:k],
+            "basis": np.diag(_FIRST_BASIS * np.maximum(np.abs(fit[:k]), 1)),
+            "centre": fit[k:],
+            "shear": np.zeros((k, len(fit) - k), dtype),
+            "scale": np.ones(groups, dtype),
+            "stretch": np.zeros((k, groups), dtype),
+        }
+        return {name: value for name, value in state.items() if name != "fit"} | {
+            "coordinates": coordinates,
+            "walker": Walker(y, dtype.type(0), np.zeros_like(y), momentum / np.linalg.norm(momentum), extra)._asdict(),
+            "baseline": np.asarray(self.conditions.baseline),
+            "step_size": _FIRST_STEP_SIZE,
+            "schedule": schedule.initial_state(self.settings.warmup, k),
+            "tuned": 0,
+        }
+
+    def _arguments(self, state: State, trajectory: float) -> tuple[Any, ...]:
+        return (
+            self.target,
+            self.conditions._replace(baseline=state["baseline"]),
+            Coordinates(**state["coordinates"], **self._grouping),
+            Walker(**state["walker"]),
+            Tuning(float(state["step_size"]), trajectory),
+        )
+
+    def _warm_up(self, state: State) -> State:
+        plan = schedule.next_round(state["schedule"])
+        rates = warmup.Rates(plan.draws, plan.scale * self.settings.learn, plan.response * self.settings.learn)
+        basis = np.asarray(state["coordinates"]["basis"], float)
+        words = key_words(self.seed, Stream.WARMUP, self.index, schedule.MAX_DRAWS * int(state["schedule"]["round"]))
+        learnt, walker, measured = self.stages.run(
+            warmup.warmup, *self._arguments(state, schedule.TRAJECTORY), words, rates, np.linalg.inv(basis)
+        )
+        measured = jax.tree.map(np.asarray, measured)
+        coordinates = {name: getattr(learnt, name) for name in state["coordinates"]}
+        changes = {
+            "coordinates": coordinates,
+            "walker": walker._asdict(),
+            "schedule": schedule.advanced(state["schedule"], np.asarray(learnt.origin)),
+            "warmup_gradients": state["warmup_gradients"] + warmup.gradients_per_round(self.target, plan.draws),
+        }
+        if plan.basis:  # The last round changes nothing, so that the walker's energy and gradient are left valid.
+            speed = schedule.SCALAR_SPEED if self.target.fields else 1
+            coordinates["basis"] = warmup.rebased(basis, measured["curvature"].astype(float) / speed**2, plan.basis).astype(learnt.basis.dtype)
+            changes["baseline"] = np.nan_to_num(measured["baseline"], nan=0, posinf=0, neginf=0)
+        if plan.draws:
+            changes["step_size"] = state["step_size"] * schedule.step_factor(measured, schedule.ENERGY_ERROR, plan.step)
+        if os.environ.get("DEBUG") and state["schedule"]["round"] % int(os.environ["DEBUG"]) == 0:
+            print(self.index, state["schedule"]["round"], f"eps {state['step_size']:.3f} err {measured['energy_error']:.1e}", np.asarray(learnt.origin).round(3), np.sqrt(np.diag(basis@basis.T)).round(4), np.asarray(learnt.scale)[1::max(1,len(learnt.scale)//7)].round(2), flush=True)
+        return state | changes
+
+    def _draw(self, state: State, iteration: int) -> tuple[State, Any, dict[str, np.ndarray]]:
+        words = key_words(self.seed, Stream.SAMPLING, self.index, iteration)
+        arguments = self._arguments(state, self.settings.trajectory or 0.0)
+        walker, position, statistics = self.stages.run(SAMPLERS[self.settings.name], *arguments, words)
+        return state | {"walker": walker._asdict()}, position, jax.tree.map(np.asarray, statistics)
+
+    def _tune(self, state: State) -> State:
+        done, settings = int(state["tuned"]), self.settings
+        if done == 0:
+            state = state | {"step_size": schedule.first_step_size(state["step_size"], settings.energy_error, self.target.size)}
+        state, _, statistics = self._draw(state, done)
+        gain = 3 / (done + 4)  # Robbins and Monro's shrinking steps.
+        if settings.energy_error:
+            factor = schedule.step_factor(statistics, settings.energy_error, gain)
+        else:
+            factor = np.exp(gain * (float(statistics["acceptance_rate"]) - (settings.target_accept or 0)))
+        gradients = state["warmup_gradients"] + int(statistics["n_steps"])
+        return state | {"step_size": state["step_size"] * factor, "tuned": done + 1, "warmup_gradients": gradients}
+
+    def _sample(self, state: State) -> State:
+        state, position, statistics = self._draw(state, self._tuning_draws + int(state["tally"]["count"]))
+        sites = self.stages.run(record, self.target, self.conditions.inputs, self.conditions.data, position)
+        values, fields = split_sites(sites, self.fields)
+        statistics["step_size"] = np.float64(state["step_size"])
+        return state | {"tally": tally.added(state["tally"], values, statistics, fields, self.settings.field_draws)}

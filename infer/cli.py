@@ -1,0 +1,112 @@
+"""The `retrodict` command, and the same from Python. Only this module knows Hydra."""
+
+import difflib
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from .errors import InputError, Interrupted, RunError
+from .settings import Settings, flatten, validate
+
+_CONFIG_MODULE = "retrodict.conf"
+_BAD_SETTINGS = (InputError, HydraException, OmegaConfBaseException, YAMLError)
+
+
+def _settings(config: DictConfig) -> Settings:
+    keys = [str(key) for key in config if key != "hydra"]
+    return validate(OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True))
+
+
+def _execute(config: DictConfig, state: Any) -> Path:
+    """Run one job. `state` is Hydra's own part of its settings."""
+    settings = _settings(config)
+    from .tasks import execute  # Late, so that a mistake in the settings is reported at once.
+
+    # A user's model may lie beside their settings, or where they run the command.
+    folders = [source.path for source in state.runtime.config_sources if source.schema == "file"]
+    sys.path += [folder for folder in [*folders, os.getcwd()] if folder not in sys.path]
+    experiment = Path(state.runtime.choices.get("experiment") or "default").name
+    return execute(settings, experiment, in_sweep=state.mode == RunMode.MULTIRUN)
+
+
+@hydra.main(version_base="1.3", config_path=f"pkg://{_CONFIG_MODULE}", config_name="config")
+def _job(config: DictConfig) -> None:
+    from hydra.core.hydra_config import HydraConfig
+
+    try:
+        _execute(config, HydraConfig.get())
+    except Interrupted as interruption:
+        # Hydra would carry on with the rest of a sweep, and Python would wait for a step that was abandoned.
+        print(interruption, file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        os._exit(128 + interruption.signal_number)
+
+
+def run(*overrides: str) -> Path:
+    """Do what `retrodict *overrides` does, in this process, and return the run folder."""
+    with hydra.initialize_config_module(_CONFIG_MODULE, version_base="1.3"):
+        try:
+            config = hydra.compose("config", list(overrides), return_hydra_config=True)
+        except _BAD_SETTINGS as error:
+            raise InputError(_one_line(error)) from None
+    return _execute(config, config.hydra)
+
+
+class CheckSweep(Callback):
+    """Checks the settings of every job of a sweep before Hydra writes or starts anything."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+        try:
+            overrides = OverridesParser.create().parse_overrides(list(config.hydra.overrides.task))
+            for job in BasicSweeper.split_arguments(overrides, None)[0]:
+                _settings(hydra.compose(kwargs["config_name"], job))
+        except _BAD_SETTINGS as error:
+            # Hydra turns a callback's exceptions into warnings.
+            sys.exit(_refuse(error))
+
+
+def _one_line(error: BaseException) -> str:
+    message = str(error).strip() or str(error.__cause__)
+    if unknown := re.match(r"Could not override '(.+?)'\.", message):
+        defaults = Path(__file__).parents[1] / "conf"
+        known = flatten(OmegaConf.to_container(OmegaConf.load(defaults / "config.yaml")))  # pyright: ignore
+        known |= flatten(OmegaConf.to_container(OmegaConf.load(defaults / "model/field.yaml")), "model.")  # pyright: ignore
+        similar = difflib.get_close_matches(unknown[1], [*known.keys() - {unknown[1]}, "experiment", "model", "sampler"], 1, 0.8)
+        hint = f"did you mean {similar[0]}?" if similar else "--help lists them, and +key=value adds an entry"
+        return f"{unknown[1]}: there is no such setting; {hint}"
+    message = re.split(r"\n\s*(?:Config search path|See https://|full_key)", message)[0]
+    return " ".join(message.split())
+
+
+def _refuse(error: BaseException) -> int:
+    print(f"retrodict: {_one_line(error)}", file=sys.stderr)
+    return 1 if isinstance(error, RunError) else 2
+
+
+def main() -> int:
+    """Exit with 0 when done, 2 for bad settings or input, and another status for a failed or interrupted run."""
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints its own trace and exits with 1.
+    try:
+        _job()
+    except (*_BAD_SETTINGS, RunError) as error:
+        return _refuse(error)
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0

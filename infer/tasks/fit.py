@@ -1,0 +1,102 @@
+"""`task=fit`: the posterior's maximum, and the curvature there."""
+
+import json
+import logging
+from typing import Any
+
+import numpy as np
+
+from ..algorithms import curvature, lbfgs
+from ..algorithms.loop import Loop
+from ..algorithms.target import Stream, gradient, key_words
+from ..errors import RunError
+from ..files.run_folder import FIT
+from ..reporting.console import Progress
+from .session import Session
+
+log = logging.getLogger(__name__)
+_MAX_LAPLACE_SIZE = 256
+_CLOSE_ENOUGH = 0.05  # In posterior sd, per dimension.
+
+
+def _job(session: Session) -> lbfgs.Fit:
+    settings = session.problem.settings.optimizer
+    state = session.checkpoint.get("fit")
+    if state is None:
+        starts = np.array([session.start(index, hold=True) for index in range(settings.starts)])
+        if session.problem.groups:
+            # Fields all start at zero, so the later starts are scattered.
+            random = np.random.default_rng(key_words(session.problem.settings.seed, Stream.START))
+            starts[1:] += session.moving * random.standard_normal(starts[1:].shape)
+        state = lbfgs.initial_state(starts)
+    conditions = session.conditions(session.stages, session.observation.data)
+    moving = session.stages.put(session.moving)
+    return lbfgs.Fit(session.stages, session.target, conditions, moving, settings.tolerance, settings.iterations, state)
+
+
+def _gradient(job: lbfgs.Fit) -> curvature.Gradient:
+    return lambda position: np.asarray(job.stages.run(gradient, job.target, job.conditions, position)[1])
+
+
+def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str, Any]]:
+    position, energy, _ = job.best()
+    found = curvature.laplace(_gradient(job), position, energy)
+    if found is None:
+        return {}, {"converged": False, "definite": False}
+    # Differences over one sd along each axis of the Gaussian carry it into the model's own units.
+    ahead, behind = ([session.outputs(session.record(job.conditions, position + sign * axis))[0] for axis in found.root.T] for sign in (1, -1))
+    errors = {name: np.sqrt(sum((a[name] - b[name]) ** 2 / 4 for a, b in zip(ahead, behind, strict=True))) for name in ahead[0]}
+    converged = found.distance < _CLOSE_ENOUGH * np.sqrt(len(position))
+    return {"errors": errors}, {"converged": converged, "definite": True, "log_evidence": found.log_evidence}
+
+
+def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
+    (position, _, slope), settings, moving = job.best(), session.problem.settings, session.moving
+    weights = moving.copy()
+    if "_stiffness" in sites:  # Undo the model's preconditioner, to give the Hessian in its white noise.
+        weights[job.target.scalar_count :] = sites["_stiffness"].ravel() ** 2
+    found = curvature.diagonal(_gradient(job), position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST))
+    diagonal = {name.lstrip("_"): part for name, part in job.target.split(found.diagonal).items() if part.any()}
+    # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
+    rms = float(np.sqrt(np.sum(slope.astype(float) ** 2) / moving.sum()))
+    attributes = {"converged": rms <= job.tolerance, "gradient_rms": rms, "hessian_trace": found.trace, "hessian_trace_error": found.trace_error}
+    return {"hessian_diagonal": diagonal}, attributes
+
+
+def rehearse(session: Session) -> None:
+    job = _job(session)
+    job.step()
+    _gradient(job)(job.best()[0])
+    session.record(job.conditions, job.best()[0])
+
+
+def fit(session: Session, progress: Progress) -> None:
+    problem, job = session.problem, _job(session)
+    Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, problem.settings.checkpoint_seconds).run([job], 1)
+    position, energy, _ = job.best()
+    if not np.isfinite(energy):
+        raise RunError("The model's log density or its gradient is not finite at any start; check the priors and the data")
+    session.save_checkpoint(fit=job.state)
+
+    sites = session.record(job.conditions, position)
+    values, fields = session.outputs(sites)
+    small = not problem.groups and job.target.size <= _MAX_LAPLACE_SIZE
+    datasets, attributes = _laplace(session, job) if small else _diagonal(session, job, sites)
+    stated = {name: np.asarray(value) for name, value in problem.values.items()}
+    observation = session.observation
+    session.folder.save(
+        FIT,
+        datasets
+        | {
+            "parameters": values | stated if problem.groups else stated | values,
+            "fields": fields,
+            "data": observation.data.astype(position.dtype),
+            "truth": observation.truth,
+            "start_energies": job.state["objective_value"],
+        },
+        **attributes,
+        iterations=int(job.state["num_iterations"]),
+        exhausted=int(job.state["num_iterations"]) >= job.iterations,
+        gradient_evaluations=int(job.state["num_objective_evaluations"]) * problem.settings.optimizer.starts,
+        about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values)}),
+    )
