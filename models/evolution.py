@@ -58,15 +58,21 @@ def evolve_modes(sim: Simulation, cosmo: Cosmology, linear_modes: jax.Array) -> 
     return advance(sim, cosmo, state, a, epochs) if sim.steps else Flow(*state, epoch_at(epochs, 0))
 
 
+@jax.custom_jvp
+def _wrap(positions: jax.Array, box: jax.Array) -> jax.Array:
+    # Rounding can leave a particle a hair outside the box.
+    return jnp.clip(positions - box * jnp.floor(positions / box), 0, jnp.nextafter(box, 0))
+
+
+_wrap.defjvps(lambda tangent, *_: tangent, None)
+
+
 def to_particles(sim: Simulation, cosmo: Cosmology, flow: Flow, a: ArrayLike) -> Particles:
     """A flow at scale factor `a`, in physical units."""
     dtype = flow.displacement.dtype
     cell, box = (jnp.asarray(lengths, dtype).reshape(3, 1, 1, 1) for lengths in (sim.cell, sim.box))
     positions = (jnp.indices(sim.shape, dtype) + flow.displacement) * cell
-    positions -= box * jnp.floor(positions / box)
-    # Rounding can leave a particle a hair outside the box.
-    positions = jnp.where(positions < 0, positions + box, positions)
-    positions = jnp.where(positions >= box, positions - box, positions)
+    positions = _wrap(positions, box)
     to_km_per_s = hubble_flow(cosmo, a) * flow.epoch.rate * flow.epoch.first
     velocities = to_km_per_s.astype(dtype) * cell * flow.velocity
     return Particles(positions.reshape(3, -1).T, velocities.reshape(3, -1).T)

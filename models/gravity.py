@@ -1,7 +1,6 @@
 """The particle-mesh force."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from . import fourier, mesh
@@ -19,11 +18,12 @@ def _green(sim: Simulation, dtype: np.dtype) -> jax.Array:
     return green
 
 
-def acceleration(sim: Simulation, displacement: jax.Array) -> jax.Array:
-    """A = −∇∇⁻²δ at each particle. Both it and `displacement` are in cells, of shape (3, *sim.shape)."""
+def gravity(sim: Simulation) -> tuple[mesh.Grid, mesh.Force]:
+    """The mesh, and the force A = −∇∇⁻²δ on it, for displacements and accelerations in cells."""
+
+    def potential(counts: jax.Array) -> jax.Array:
+        return fourier.inverse(_green(sim, counts.dtype) * fourier.forward(counts), sim.mesh_shape)
+
     # Half a mesh cell off the nodes, the unperturbed lattice avoids the kinks of the assignment kernel.
     grid = mesh.Grid(sim.mesh_shape, sim.assignment, sim.backend, spacing=sim.mesh_factor, staggered=True)
-    counts = mesh.paint(grid, displacement)
-    potential = fourier.inverse(_green(sim, displacement.dtype) * fourier.forward(counts), sim.mesh_shape)
-    to_cells = (-sim.mesh_factor / sim.cell**2).astype(displacement.dtype).reshape(3, 1, 1, 1)
-    return to_cells * mesh.read_gradient(grid, displacement, potential)
+    return grid, mesh.Force(potential, -sim.mesh_factor / sim.cell**2)

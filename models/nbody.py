@@ -5,7 +5,8 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from .gravity import acceleration
+from . import mesh
+from .gravity import gravity
 from .simulation import Simulation
 
 type State = tuple[jax.Array, jax.Array]  # The displacement x and scaled velocity u of `integrators.Schedule`.
@@ -15,7 +16,7 @@ type State = tuple[jax.Array, jax.Array]  # The displacement x and scaled veloci
 def step(sim: Simulation, state: State, coefficients: jax.Array) -> State:
     """One kick and one drift."""
     (x, u), (kick, drift) = state, coefficients
-    u = u + kick * acceleration(sim, x)
+    u = mesh.kick(*gravity(sim), x, u, kick)
     return x + drift * u, u
 
 
@@ -40,9 +41,8 @@ def _backward(sim: Simulation, saved: tuple[State, jax.Array], cotangent: State)
         ((x, u), (x_bar, u_bar)), (kick, drift) = carry, coefficients
         drift_bar = jnp.vdot(x_bar, u)
         x, u_bar = x - drift * u, u_bar + drift * x_bar
-        force, pull_back = jax.vjp(partial(acceleration, sim), x)
-        x_bar = x_bar + kick * pull_back(u_bar)[0]
-        return ((x, u - kick * force), (x_bar, u_bar)), jnp.stack([jnp.vdot(u_bar, force), drift_bar])
+        u, x_bar, kick_bar = mesh.undo_kick(*gravity(sim), x, u, kick, x_bar, u_bar)
+        return ((x, u), (x_bar, u_bar)), jnp.stack([kick_bar, drift_bar])
 
     (_, cotangent), table_bar = jax.lax.scan(undo, (final, cotangent), table, reverse=True)
     return cotangent, table_bar

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from .target import Conditions, Target, gradient
+from .target import Conditions, Target, compiled_once, gradient
 
 dot = partial(jnp.matmul, precision="highest")
 
@@ -66,7 +66,7 @@ class Coordinates(NamedTuple):
         return sums.at[..., self.groups].add(values, mode="promise_in_bounds") / self.counts
 
 
-@partial(jax.jit, static_argnums=0, inline=jax.Inline.XLA_LATE)
+@compiled_once
 def energy_in(
     target: Target, conditions: Conditions, coordinates: Coordinates, y: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import partial
-from typing import Any, NamedTuple
+from functools import partial, wraps
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -126,8 +126,22 @@ def _energy(target: Target, conditions: Conditions, position: jax.Array) -> tupl
     return -jnp.asarray(total), means
 
 
-# Optimisers and samplers call this from many places. Inlining it late makes XLA compile it once.
-@partial(jax.jit, static_argnums=0, inline=jax.Inline.XLA_LATE)
+def compiled_once[F: Callable[..., Any]](function: F) -> F:
+    """Pre-jit a function of a static argument and arrays, for solvers that call it from many places.
+
+    Inlining it late lets XLA compile it once. The barriers stop it from making a copy for each caller that passes a
+    constant or ignores a result.
+    """
+    jitted = jax.jit(function, static_argnums=0, inline=jax.Inline.XLA_LATE)
+
+    @wraps(function)
+    def call(static: Any, *arrays: Any) -> Any:
+        return jax.lax.optimization_barrier(jitted(static, *jax.lax.optimization_barrier(arrays)))
+
+    return cast(F, call)
+
+
+@compiled_once
 def gradient(target: Target, conditions: Conditions, position: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The energy (minus the log posterior), its gradient, and the baseline that suits this position."""
     (energy, baseline), slope = jax.value_and_grad(partial(_energy, target, conditions), has_aux=True)(position)

@@ -100,7 +100,7 @@ def _with_user_code(problem: Problem, key: str, name: str, data: Any) -> Problem
             raise InputError("model.free: nothing is left to infer")
         spec = target.arrange(model, {name: value.shape for name, value in latents.items()}, ())
         arguments = target.Conditions(problem.inputs, data, np.zeros(target.BASELINES)), np.zeros(spec.size)
-        programs = target.gradient.lower(spec, *arguments), jax.jit(partial(target.record, spec)).lower(*arguments[0][:2], arguments[1])
+        programs = jax.jit(partial(target.gradient, spec)).lower(*arguments), jax.jit(partial(target.record, spec)).lower(*arguments[0][:2], arguments[1])
     program = digest("".join(program.as_text() for program in programs))[:16]
     return replace(problem, user_code=True, checksums=problem.checksums | {key: program})
 

@@ -5,9 +5,9 @@ from types import ModuleType
 import jax
 
 from . import arrays
-from .stencils import ORDERS, Grid
+from .stencils import ORDERS, Force, Grid
 
-__all__ = ["ORDERS", "Grid", "paint", "read_gradient"]
+__all__ = ["ORDERS", "Force", "Grid", "kick", "paint", "undo_kick"]
 
 
 def _implementation(grid: Grid) -> ModuleType:
@@ -23,6 +23,13 @@ def paint(grid: Grid, coordinates: jax.Array, weights: jax.Array | None = None) 
     return _implementation(grid).paint(grid, coordinates, weights)
 
 
-def read_gradient(grid: Grid, coordinates: jax.Array, field: jax.Array) -> jax.Array:
-    """The finite-difference gradient of `field` per mesh cell, interpolated to `coordinates` and of their shape."""
-    return _implementation(grid).read_gradient(grid, coordinates, field)
+def kick(grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array) -> jax.Array:
+    """The velocities `u` plus `amount` times the force between the particles at `x`."""
+    return _implementation(grid).kick(grid, force, x, u, amount)
+
+
+def undo_kick(
+    grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array, x_bar: jax.Array, u_bar: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """From the state after a `kick` and its cotangent: the velocities before it, and the cotangents of x and amount."""
+    return _implementation(grid).undo_kick(grid, force, x, u, amount, x_bar, u_bar)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 
-from .stencils import DIFFERENCE, REACH, WEIGHTS, Grid
+from .stencils import DIFFERENCE, REACH, WEIGHTS, Force, Grid
 
 
 def _axis_nodes(grid: Grid, coordinates: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]:
@@ -38,11 +38,24 @@ def paint(grid: Grid, coordinates: jax.Array, weights: jax.Array | None) -> jax.
     return counts.reshape(grid.shape)
 
 
-def read_gradient(grid: Grid, coordinates: jax.Array, field: jax.Array) -> jax.Array:
+def _acceleration(grid: Grid, force: Force, coordinates: jax.Array) -> jax.Array:
+    field = force.potential(paint(grid, coordinates, None))
+
     def difference(axis: int) -> jax.Array:
         terms = [float(c) * jnp.roll(field, REACH - node, axis) for node, c in enumerate(DIFFERENCE) if c]
-        return sum(terms[1:], terms[0]).ravel()
+        return float(force.scale[axis]) * sum(terms[1:], terms[0]).ravel()
 
     gradient = jnp.stack([difference(axis) for axis in range(3)])
     terms = [share * gradient.at[:, index].get(mode="promise_in_bounds") for index, share in _corners(grid, coordinates)]
     return sum(terms[1:], terms[0])
+
+
+def kick(grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array) -> jax.Array:
+    return u + amount * _acceleration(grid, force, x)
+
+
+def undo_kick(
+    grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array, x_bar: jax.Array, u_bar: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    acceleration, pull_back = jax.vjp(lambda x: _acceleration(grid, force, x), x)
+    return u - amount * acceleration, x_bar + amount * pull_back(u_bar)[0], jnp.sum(u_bar * acceleration)

@@ -3,13 +3,14 @@
 import math
 import threading
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from . import bridge, kernels
-from .stencils import ORDERS, Grid
+from .stencils import ORDERS, Force, Grid
 
 _PRECISIONS = ("float32", "float64")
 _VARIANTS = [(name, precision, 0) for name in kernels.PLAIN for precision in _PRECISIONS] + [
@@ -47,74 +48,83 @@ def _run(
     name: str,
     grid: Grid,
     tasks: int,
-    result: jax.ShapeDtypeStruct,
-    *operands: jax.Array,
+    results: Any,
+    *operands: Any,
     lattice: tuple[int, ...] = (0, 0, 0),
     weighted: bool = False,
-) -> jax.Array:
+    in_place: dict[int, int] | None = None,
+) -> Any:
     target = f"retrodict_{name}_{operands[0].dtype}_{grid.order if name in kernels.WITH_STENCIL else 0}"
     load(target)
     tasks = max(tasks, 1)
     sizes = kernels.Sizes(
         tasks, math.prod(lattice), *lattice[1:], grid.spacing, grid.half_cells, *grid.shape, _slabs(grid)[1], weighted
     )
-    header = np.array([_SLOTS[target], tasks, *sizes], np.int64)
-    return jax.ffi.ffi_call(target, result, vmap_method="sequential")(*operands, header=header)
+    call = jax.ffi.ffi_call(target, results, vmap_method="sequential", input_output_aliases=in_place)
+    return call(*operands, header=np.array([_SLOTS[target], tasks, *sizes], np.int64))
 
 
-def _scatter(name: str, grid: Grid, coordinates: jax.Array, values: jax.Array | None) -> jax.Array:
+def _options(coordinates: jax.Array, factors: Any, values: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    """The two operands that not every kernel reads."""
+    factors = jnp.broadcast_to(factors, 3).astype(coordinates.dtype)
+    return factors, factors if values is None else values.astype(coordinates.dtype)
+
+
+def _scatter(name: str, grid: Grid, coordinates: jax.Array, factors: Any, values: jax.Array | None) -> jax.Array:
     lattice, dtype, cells = coordinates.shape[1:], coordinates.dtype, math.prod(grid.shape)
     count, (slabs, bits) = math.prod(lattice), _slabs(grid)
     marks = jax.ShapeDtypeStruct((-(-count // kernels.BLOCK), 2), jnp.uint32)
     marks = _run("mark", grid, count // (8 * _PARTICLES_PER_TASK), marks, coordinates, lattice=lattice)
     padded = jax.ShapeDtypeStruct((slabs, *np.add((1 << bits, *grid.shape[1:]), kernels.GHOSTS).tolist()), dtype)
-    operands = coordinates, marks, coordinates if values is None else values.astype(dtype)
+    operands = coordinates, marks, *_options(coordinates, factors, values)
     padded = _run(name, grid, slabs, padded, *operands, lattice=lattice, weighted=values is not None)
     return _run("fold", grid, cells // _CELLS_PER_TASK, jax.ShapeDtypeStruct(grid.shape, dtype), padded)
 
 
-def _pad(grid: Grid, field: jax.Array) -> jax.Array:
-    padded = jax.ShapeDtypeStruct(np.add(grid.shape, kernels.GHOSTS).tolist(), field.dtype)
-    return _run("pad", grid, field.size // _CELLS_PER_TASK, padded, field)
-
-
-def _gather(name: str, grid: Grid, coordinates: jax.Array, padded: jax.Array, values: jax.Array | None) -> jax.Array:
-    lattice, dtype, weighted = coordinates.shape[1:], coordinates.dtype, values is not None
-    result = jax.ShapeDtypeStruct((4 if name == "slope" and weighted else 3, *lattice), dtype)
-    operands = coordinates, padded.astype(dtype), coordinates if values is None else values.astype(dtype)
-    tasks = math.prod(lattice) // _PARTICLES_PER_TASK
-    return _run(name, grid, tasks, result, *operands, lattice=lattice, weighted=weighted)
+def _gather(
+    name: str, grid: Grid, coordinates: jax.Array, field: jax.Array, factors: Any, values: jax.Array | None, *updated: jax.Array
+) -> list[jax.Array]:
+    lattice, dtype = coordinates.shape[1:], coordinates.dtype
+    padded = jax.ShapeDtypeStruct(np.add(grid.shape, kernels.GHOSTS).tolist(), dtype)
+    padded = _run("pad", grid, field.size // _CELLS_PER_TASK, padded, field.astype(dtype))
+    return _run(
+        name,
+        grid,
+        math.prod(lattice) // _PARTICLES_PER_TASK,
+        [jax.ShapeDtypeStruct(array.shape, dtype) for array in updated],
+        *(coordinates, padded, *_options(coordinates, factors, values), *updated),
+        lattice=lattice,
+        weighted=values is not None,
+        in_place={4 + index: index for index in range(len(updated))},
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def paint(grid: Grid, coordinates: jax.Array, weights: jax.Array | None) -> jax.Array:
-    return _scatter("paint", grid, coordinates, weights)
+    return _scatter("paint", grid, coordinates, 1, weights)
 
 
 def _paint_backward(
     grid: Grid, saved: tuple[jax.Array, jax.Array | None], cotangent: jax.Array
 ) -> tuple[jax.Array, jax.Array | None]:
     coordinates, weights = saved
-    slope = _gather("slope", grid, coordinates, _pad(grid, cotangent), weights)
-    return slope[:3], None if weights is None else slope[3].astype(weights.dtype)
+    zeros = [jnp.zeros_like(array, coordinates.dtype) for array in saved if array is not None]
+    slopes = _gather("slope", grid, coordinates, cotangent, 1, weights, *zeros)
+    return slopes[0], None if weights is None else slopes[1].astype(weights.dtype)
 
 
 paint.defvjp(lambda grid, *operands: (paint(grid, *operands), operands), _paint_backward)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def read_gradient(grid: Grid, coordinates: jax.Array, field: jax.Array) -> jax.Array:
-    return _gradient_forward(grid, coordinates, field)[0]
+def kick(grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array) -> jax.Array:
+    return _gather("kick", grid, x, force.potential(paint(grid, x, None)), amount * force.scale, None, u)[0]
 
 
-def _gradient_forward(grid: Grid, coordinates: jax.Array, field: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    padded = _pad(grid, field)
-    return _gather("gradient", grid, coordinates, padded, None), (coordinates, padded)
-
-
-def _gradient_backward(grid: Grid, saved: tuple[jax.Array, ...], cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
-    coordinates, padded = saved
-    return _gather("tide", grid, coordinates, padded, cotangent), _scatter("spread", grid, coordinates, cotangent)
-
-
-read_gradient.defvjp(_gradient_forward, _gradient_backward)
+def undo_kick(
+    grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array, x_bar: jax.Array, u_bar: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    potential = force.potential(paint(grid, x, None))
+    u, x_bar = _gather("unkick", grid, x, potential, amount * force.scale, u_bar, u, x_bar)
+    potential_bar = _scatter("spread", grid, x, force.scale, u_bar)
+    (x_bar,) = _gather("slope", grid, x, force.potential(potential_bar), amount, None, x_bar)
+    return u, x_bar, jnp.vdot(potential_bar, potential)

@@ -16,7 +16,7 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefe
 _WORD = ir.IntType(64)
 _LANE = ir.IntType(32)
 # No flag assumes finite values: diverging trajectories do bring NaN.
-_FAST = ("contract", "reassoc", "nsz")
+_FAST = ("contract", "nsz")
 
 
 @_intrinsic
@@ -72,30 +72,33 @@ def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
 
 
 class _Stencil:
-    """Emits the unrolled stencil of one particle. LLVM merges the work that several of them share.
+    """Emits one particle's unrolled stencil. LLVM merges the work that several of them share.
 
     A site is (mesh, index of the first node, x stride, y stride, fx, fy, fz). A row of `LANES` nodes along z is one
     vector, and rows with no weight are left out.
     """
 
-    def __init__(self, builder: Any, site: Any, order: int, kinds: str) -> None:
-        self.builder = builder
-        self.mesh, self.start, self.x_stride, self.y_stride, *fractions = cgutils.unpack_tuple(builder, site)
-        self.vector = ir.VectorType(fractions[0].type, LANES)
-        tables = [widened(order, kind) for kind in kinds]
-        self.x_nodes, self.y_nodes = (np.flatnonzero(table.any(axis=0)).tolist() for table in tables[:2])
-        self.x, self.y, self.z = map(self._evaluate, tables, fractions)
-
-    def lane(self, vector: Any, index: int) -> Any:
-        """One element of `vector`, in every lane."""
-        return self.builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, LANES), [index] * LANES))
+    def __init__(self, builder: Any, site: Any, order: int) -> None:
+        self.builder, self.order = builder, order
+        self.mesh, self.start, self.x_stride, self.y_stride, *self.fractions = cgutils.unpack_tuple(builder, site)
+        self.vector = ir.VectorType(self.fractions[0].type, LANES)
 
     def broadcast(self, scalar: Any) -> Any:
-        return self.lane(self.builder.insert_element(ir.Constant(self.vector, ir.Undefined), scalar, _LANE(0)), 0)
+        first = self.builder.insert_element(ir.Constant(self.vector, ir.Undefined), scalar, _LANE(0))
+        return self.builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, LANES), [0] * LANES))
 
     def multiply_add(self, a: Any, b: Any, total: Any = None) -> Any:
         product = self.builder.fmul(a, b, flags=_FAST)
         return product if total is None else self.builder.fadd(product, total, flags=_FAST)
+
+    def along_z(self, kind: str) -> Any:
+        """The weights along z, one in each lane."""
+        return self._polynomial(widened(self.order, kind), 2)
+
+    def across(self, kind: str, axis: int) -> dict[int, Any]:
+        """The weight of each node along x or y, in every lane."""
+        columns = enumerate(widened(self.order, kind).T)
+        return {node: self._polynomial(np.outer(column, np.ones(LANES)), axis) for node, column in columns if column.any()}
 
     def row(self, i: int, j: int) -> Any:
         add, multiply = self.builder.add, self.builder.mul
@@ -103,46 +106,55 @@ class _Stencil:
         node = self.builder.gep(self.builder.gep(self.mesh, [self.start]), [offset])
         return self.builder.bitcast(node, self.vector.as_pointer())
 
-    def _evaluate(self, table: np.ndarray, fraction: Any) -> Any:
-        highest, *lower = (ir.Constant(self.vector, row.tolist()) for row in table[::-1])
+    def _polynomial(self, table: np.ndarray, axis: int) -> Any:
+        value, *lower = (ir.Constant(self.vector, row.tolist()) for row in table[::-1])
         for coefficients in lower:
-            highest = self.multiply_add(highest, self.broadcast(fraction), coefficients)
-        return highest
+            value = self.multiply_add(value, self.broadcast(self.fractions[axis]), coefficients)
+        return value
 
 
 @_intrinsic
-def read(_: Any, site: Any, order: Any, kinds: Any) -> Any:
-    """The sum of the mesh times the product of three stencils, whose `kinds` are letters of `stencils.widened`."""
+def read(_: Any, site: Any, order: Any, terms: Any, factors: Any) -> Any:
+    """The sum of the mesh times a stencil.
+
+    The stencil is a sum of `terms`, each times one of the `factors`. A term such as "dww" is a product of one
+    `stencils.widened` for each axis.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stencil = _Stencil(builder, args[0], order.literal_value, kinds.literal_value)
-        plane = None
-        for i in stencil.x_nodes:
-            line = None
-            for j in stencil.y_nodes:
-                line = stencil.multiply_add(builder.load(stencil.row(i, j), align=4), stencil.lane(stencil.y, j), line)
-            plane = stencil.multiply_add(line, stencil.lane(stencil.x, i), plane)
+        stencil, total = _Stencil(builder, args[0], order.literal_value), None
+        for (x, y, z), factor in zip(terms.literal_value.split(), cgutils.unpack_tuple(builder, args[3]), strict=True):
+            plane = None
+            for i, x_weight in stencil.across(x, 0).items():
+                line = None
+                for j, y_weight in stencil.across(y, 1).items():
+                    line = stencil.multiply_add(builder.load(stencil.row(i, j), align=4), y_weight, line)
+                plane = stencil.multiply_add(line, x_weight, plane)
+            total = stencil.multiply_add(plane, stencil.multiply_add(stencil.along_z(z), stencil.broadcast(factor)), total)
         real = stencil.vector.element
         name = f"llvm.vector.reduce.fadd.v{LANES}f{site[-1].bitwidth}"
         reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(real, [real, stencil.vector]), name)
-        return builder.call(reduce, [real(0), stencil.multiply_add(plane, stencil.z)], fastmath=_FAST)
+        return builder.call(reduce, [real(0), total], fastmath=("reassoc", "nsz"))
 
-    return site[-1](site, order, kinds), generate
+    return site[-1](site, order, terms, types.UniTuple(site[-1], len(factors))), generate
 
 
 @_intrinsic
-def add(_: Any, site: Any, order: Any, kinds: Any, value: Any) -> Any:
-    """The transpose of `read`: add `value` times the product of three stencils to the mesh."""
+def add(_: Any, site: Any, order: Any, terms: Any, factors: Any) -> Any:
+    """The transpose of `read`: add the stencil to the mesh."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stencil = _Stencil(builder, args[0], order.literal_value, kinds.literal_value)
-        plane = stencil.multiply_add(stencil.broadcast(args[3]), stencil.z)
-        for i in stencil.x_nodes:
-            line = stencil.multiply_add(plane, stencil.lane(stencil.x, i))
-            for j in stencil.y_nodes:
-                row = stencil.row(i, j)
-                total = stencil.multiply_add(line, stencil.lane(stencil.y, j), builder.load(row, align=4))
-                builder.store(total, row, align=4)
+        stencil, rows = _Stencil(builder, args[0], order.literal_value), {}
+        for (x, y, z), factor in zip(terms.literal_value.split(), cgutils.unpack_tuple(builder, args[3]), strict=True):
+            plane = stencil.multiply_add(stencil.along_z(z), stencil.broadcast(factor))
+            for i, x_weight in stencil.across(x, 0).items():
+                for j, y_weight in stencil.across(y, 1).items():
+                    rows.setdefault((i, j), []).append((stencil.multiply_add(plane, x_weight), y_weight))
+        for node, products in rows.items():
+            total = builder.load(stencil.row(*node), align=4)
+            for line, y_weight in products:
+                total = stencil.multiply_add(line, y_weight, total)
+            builder.store(total, stencil.row(*node), align=4)
         return context.get_dummy_value()
 
-    return types.void(site, order, kinds, site[-1]), generate
+    return types.void(site, order, terms, types.UniTuple(site[-1], len(factors))), generate

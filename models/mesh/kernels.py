@@ -114,14 +114,15 @@ def _mark(real: Any) -> Kernel:
 
 
 def _scatter(name: str, real: Any, order: int) -> Kernel:
-    """coordinates, marks, values → slabs. "paint" adds weights; "spread" is the transpose of "gradient"."""
+    """coordinates, marks, factors, values → slabs. "paint" adds weights; "spread" is the transpose of "kick"."""
     painting, itemsize = name == "paint", real().itemsize
 
     def kernel(slab: int, sizes: int, buffers: int) -> None:
         s, buffer, n = _sizes(sizes), words(buffers), words(sizes)[1]
-        coordinates, marks, values = pointer(buffer[0], real), words(buffer[1]), pointer(buffer[2], real)
+        coordinates, marks, factors = pointer(buffer[0], real), words(buffer[1]), pointer(buffer[2], real)
+        fx, fy, fz, values = factors[0], factors[1], factors[2], pointer(buffer[3], real)
         slab_size = ((1 << s.slab_bits) + _GHOST_X) * _strides(s)[0]
-        mesh = pointer(buffer[3] + slab * slab_size * itemsize, real)
+        mesh = pointer(buffer[4] + slab * slab_size * itemsize, real)
         for cell in range(slab_size):
             mesh[cell] = 0
 
@@ -140,47 +141,58 @@ def _scatter(name: str, real: Any, order: int) -> Kernel:
                 site = _site(s, mesh, slab << s.slab_bits, cells, fractions, queue[turn])
                 p = block * BLOCK + queue[turn]
                 if painting:
-                    add(site, order, "www", values[p] if s.weighted else real(1))
+                    add(site, order, "www", (values[p] if s.weighted else real(1),))
                 else:
-                    add(site, order, "dww", values[p])
-                    add(site, order, "wdw", values[n + p])
-                    add(site, order, "wwd", values[2 * n + p])
+                    add(site, order, "dww wdw wwd", (fx * values[p], fy * values[n + p], fz * values[2 * n + p]))
 
     return kernel
 
 
 def _gather(name: str, real: Any, order: int) -> Kernel:
-    """coordinates, padded mesh, values → four or three numbers for each particle.
+    """coordinates, padded mesh, factors, values, then what is updated in place or written.
 
-    "slope" is the derivative of "paint" with respect to the coordinates and then, if there are any, the weights.
-    "gradient" is the finite-difference gradient. "tide" is its derivative, contracted with the vectors in `values`.
+    - "kick" adds the mesh's finite-difference gradient, times each axis's factor, to the velocities.
+    - "unkick" takes it off again, and adds its derivative, contracted with `values`, to the positions' cotangent.
+    - "slope" adds the derivative of "paint" to the positions' cotangent, and writes that for the weights, if any.
     """
-    slope, gradient = name == "slope", name == "gradient"
+    slope, kick = name == "slope", name == "kick"
 
     def kernel(task: int, sizes: int, buffers: int) -> None:
         s, buffer, n = _sizes(sizes), words(buffers), words(sizes)[1]
-        coordinates, mesh = pointer(buffer[0], real), pointer(buffer[1], real)
-        values, result = pointer(buffer[2], real), pointer(buffer[3], real)
+        coordinates, mesh, factors = pointer(buffer[0], real), pointer(buffer[1], real), pointer(buffer[2], real)
+        values, first, second = pointer(buffer[3], real), pointer(buffer[4], real), pointer(buffer[5], real)
         cells, fractions = pointer(stack(3 * BLOCK, np.int32), np.int32), pointer(stack(3 * BLOCK, real), real)
-        scale = real(max(s.spacing, 1))
+        fx, fy, fz, one, per_cell = factors[0], factors[1], factors[2], (real(1),), real(max(s.spacing, 1))
         for block in _share(s, task, _blocks(s)):
             for turn in range(_locate(s, coordinates, block, 3, cells, fractions, real)):
                 site, p = _site(s, mesh, 0, cells, fractions, turn), block * BLOCK + turn
-                if gradient:
-                    x, y, z = read(site, order, "dww"), read(site, order, "wdw"), read(site, order, "wwd")
-                elif slope:
-                    a = scale * values[p] if s.weighted else scale
-                    x, y, z = a * read(site, order, "Www"), a * read(site, order, "wWw"), a * read(site, order, "wwW")
+                # Every read comes before any write, which as far as LLVM knows might change the mesh.
+                if slope:
+                    x, y, z = read(site, order, "Www", one), read(site, order, "wWw", one), read(site, order, "wwW", one)
+                    weight = per_cell * values[p] if s.weighted else per_cell
                     if s.weighted:
-                        result[3 * n + p] = read(site, order, "www")
-                else:
-                    a, b, c = scale * values[p], scale * values[n + p], scale * values[2 * n + p]
-                    x = a * read(site, order, "Dww") + b * read(site, order, "Wdw") + c * read(site, order, "Wwd")
-                    y = a * read(site, order, "dWw") + b * read(site, order, "wDw") + c * read(site, order, "wWd")
-                    z = a * read(site, order, "dwW") + b * read(site, order, "wdW") + c * read(site, order, "wwD")
-                result[p], result[n + p], result[2 * n + p] = x, y, z
+                        second[p] = read(site, order, "www", one)
+                    _add_vector(first, n, p, weight * fx * x, weight * fy * y, weight * fz * z)
+                    continue
+                x, y, z = read(site, order, "dww", one), read(site, order, "wdw", one), read(site, order, "wwd", one)
+                if kick:
+                    _add_vector(first, n, p, fx * x, fy * y, fz * z)
+                    continue
+                pull = per_cell * fx * values[p], per_cell * fy * values[n + p], per_cell * fz * values[2 * n + p]
+                tide_x = read(site, order, "Dww Wdw Wwd", pull)
+                tide_y = read(site, order, "dWw wDw wWd", pull)
+                tide_z = read(site, order, "dwW wdW wwD", pull)
+                _add_vector(first, n, p, -fx * x, -fy * y, -fz * z)
+                _add_vector(second, n, p, tide_x, tide_y, tide_z)
 
     return kernel
+
+
+@inlined
+def _add_vector(vectors: Any, count: int, p: int, x: Any, y: Any, z: Any) -> None:
+    vectors[p] += x
+    vectors[count + p] += y
+    vectors[2 * count + p] += z
 
 
 @inlined
@@ -234,4 +246,4 @@ def _fold(real: Any) -> Kernel:
 
 
 PLAIN = {"mark": _mark, "pad": _pad, "fold": _fold}
-WITH_STENCIL = {"paint": _scatter, "spread": _scatter, "slope": _gather, "gradient": _gather, "tide": _gather}
+WITH_STENCIL = {"paint": _scatter, "spread": _scatter, "slope": _gather, "kick": _gather, "unkick": _gather}

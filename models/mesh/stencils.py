@@ -3,7 +3,9 @@
 A stencil is a table of polynomials in a particle's fractional position f, one for each node that it touches.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,3 +62,10 @@ class Grid:
     def half_cells(self) -> int:
         """Half cells to add to a position so that its floor is the first node of its stencil."""
         return self.staggered + 2 - self.order
+
+
+class Force(NamedTuple):
+    """`scale`, of shape (3,), times the finite-difference gradient of `potential(counts)`: a symmetric linear map."""
+
+    potential: Callable[[Any], Any]
+    scale: np.ndarray

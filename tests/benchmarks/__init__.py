@@ -1,0 +1,1 @@
+"""Benchmarks. Run each as `uv run python -m tests.benchmarks.NAME`."""

@@ -1,0 +1,54 @@
+"""Timing that holds up on a shared machine, and its presentation."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+
+def interleaved(calls, rounds=5, seconds=2.0):
+    """The median seconds of each call. They take turns, so that a slow spell of the machine hits all alike."""
+    times = {name: [] for name in calls}
+    for call in calls.values():
+        jax.block_until_ready(call())
+    start = time.perf_counter()
+    while min(map(len, times.values())) < rounds or time.perf_counter() - start < seconds:
+        for name, call in calls.items():
+            before = time.perf_counter()
+            jax.block_until_ready(call())
+            times[name].append(time.perf_counter() - before)
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def in_new_process(function, *arguments):
+    """`function(*arguments)` in a process of its own, with no caches in memory. It must return plain data."""
+    module = sys.modules[function.__module__].__spec__.name
+    code = f"import json, {module} as m; print(json.dumps(m.{function.__name__}(*{arguments!r})))"
+    result = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True)
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def peak_growth(call):
+    """The MiB by which the process's resident memory peaks above its present size during `call`. Linux only."""
+
+    def mebibytes(field):
+        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = mebibytes("VmRSS")
+    jax.block_until_ready(call())
+    return mebibytes("VmHWM") - before
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    print("|" + "---|" * len(titles))
