@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax.experimental.ode import odeint
+from jax.flatten_util import ravel_pytree
 
 from .priors import Prior
 
@@ -34,15 +35,37 @@ class OdeModel:
         return f"OdeModel({self.rhs.__module__}.{self.rhs.__qualname__})"
 
     def __call__(self, inputs: OdeInputs, data: jax.Array | None) -> None:
-        values = inputs.fixed | {name: prior.sample(name) for name, prior in inputs.priors.items()}
-        state = values.pop("initial_state")
-        tolerance = 1e-6 if state.dtype == jnp.float32 else 1e-10
-        # The solver cannot take a step of no length, so it starts just before an observation at t = 0.
-        times = jnp.append(-1e-10 * inputs.times[-1], inputs.times)
-        trajectory = odeint(self._slope, state, times, values, rtol=tolerance, atol=tolerance, mxstep=MAX_SOLVER_STEPS)[1:]
-        numpyro.deterministic("trajectory", trajectory)
+        free = {name: prior.sample(name) for name, prior in inputs.priors.items()}
+        trajectory = numpyro.deterministic("trajectory", self._solve(inputs.fixed, free, inputs.times))
         observed = numpyro.sample("data", dist.Normal(trajectory, inputs.noise), obs=data)
         numpyro.deterministic("residual_power", jnp.mean(((observed - trajectory) / inputs.noise) ** 2, axis=0))
 
-    def _slope(self, state: jax.Array, time: jax.Array, parameters: dict[str, jax.Array]) -> jax.Array:
-        return self.rhs(state, time, **parameters)
+    def _solve(self, fixed: dict[str, Any], free: dict[str, Any], times: jax.Array) -> jax.Array:
+        """The state at `times`, of shape (times, variables). It can be differentiated once, with respect to `free`.
+
+        The derivatives are solved for beside the state. A backward solve would compile a second solver, restart it at
+        every observation, and be unstable for a system that decays.
+        """
+        flat, unflatten = ravel_pytree(free)
+        point, directions = jax.lax.stop_gradient(flat), jnp.eye(len(flat))
+
+        def initial(point: jax.Array) -> jax.Array:
+            return (fixed | unflatten(point))["initial_state"]
+
+        def slopes(rows: jax.Array, time: jax.Array) -> jax.Array:
+            def slope(state: jax.Array, point: jax.Array) -> jax.Array:
+                values = fixed | unflatten(point)
+                return self.rhs(state, time, **{name: value for name, value in values.items() if name != "initial_state"})
+
+            value, linearised = jax.linearize(slope, rows[0], point)
+            return jnp.vstack([value, jax.vmap(linearised)(rows[1:-1], directions), rows[-1] / times[-1]])
+
+        rows = jnp.vstack([initial(point), jax.jacfwd(initial)(point).T, jnp.ones_like(initial(point))])
+        tolerance = 1e-6 if rows.dtype == jnp.float32 else 1e-10
+        # The solver cannot take a step of no length, so it starts just before an observation at t = 0.
+        outputs = jnp.append(-1e-10 * times[-1], times)
+        solution = odeint(slopes, rows, outputs, rtol=tolerance, atol=tolerance, mxstep=MAX_SOLVER_STEPS)[1:]
+        trajectory = solution[:, 0] + jnp.sum((flat - point)[:, None] * solution[:, 1:-1], axis=1)
+        # A solver that runs out of steps extrapolates in silence. The last row, whose answer is known, shows that.
+        reached = jnp.abs(solution[:, -1] - jnp.exp(times / times[-1])[:, None]) < 1e-3
+        return jnp.where(reached, trajectory, jnp.nan)

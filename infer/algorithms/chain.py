@@ -37,7 +37,7 @@ def initial_state(start: np.ndarray, start_values: dict[str, Any]) -> State:
 class Chain:
     """
     Attributes:
-        moving: 1 for each coordinate that the first fit may change.
+        fit_target: The target of the first fit, which may hold the scalars.
         groups: The group of each field value; see `Coordinates`.
         fields: See `split_sites`.
         until: The number of draws at which it is finished, for now.
@@ -49,7 +49,7 @@ class Chain:
     settings: SamplerSettings
     seed: int
     index: int
-    moving: Any
+    fit_target: Target
     groups: np.ndarray
     fields: tuple[str, ...]
     state: State
@@ -97,7 +97,7 @@ class Chain:
         return min(self.settings.warmup or 10**9, 15 if self.settings.name == "mclmc" else 30)
 
     def _fit(self, state: State) -> State:
-        fit = lbfgs.Fit(self.stages, self.target, self.conditions, self.moving, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
+        fit = lbfgs.Fit(self.stages, self.fit_target, self.conditions, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
         fit.step()
         if not fit.finished():
             return state | {"fit": fit.state}

@@ -1,7 +1,6 @@
 """TFP's L-BFGS, from a batch of starts."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +15,8 @@ _ITERATIONS_PER_STEP = 5
 _LINE_SEARCH_ITERATIONS = 20
 
 
-def lbfgs(target: Target, conditions: Conditions, moving: jax.Array, state: State, tolerance: jax.Array, until: jax.Array) -> State:
-    """Iterate until `until` iterations are done in all. `moving` is 1 for each coordinate to fit, and 0 to hold it."""
+def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.Array, until: jax.Array) -> State:
+    """Iterate until `until` iterations are done in all."""
     from tensorflow_probability.substrates.jax import optimizer
     from tensorflow_probability.substrates.jax.optimizer.lbfgs import LBfgsOptimizerResults
 
@@ -25,7 +24,7 @@ def lbfgs(target: Target, conditions: Conditions, moving: jax.Array, state: Stat
         energy, slope, _ = gradient(target, conditions, position)
         # The line search steps back from +inf, but gives up on NaN.
         valid = jnp.isfinite(energy) & jnp.isfinite(slope).all()
-        return jnp.where(valid, energy, jnp.inf), jnp.where(valid, moving * slope, 0)
+        return jnp.where(valid, energy, jnp.inf), jnp.where(valid, slope, 0)
 
     @jax.jit(inline=jax.Inline.XLA_LATE)
     def objective(positions: jax.Array) -> tuple[jax.Array, ...]:
@@ -71,7 +70,6 @@ class Fit:
     stages: Stages
     target: Target
     conditions: Conditions
-    moving: Any
     tolerance: float
     iterations: int
     state: State
@@ -79,7 +77,7 @@ class Fit:
 
     def step(self) -> None:
         until = np.int32(min(self.iterations, int(self.state["num_iterations"]) + _ITERATIONS_PER_STEP))
-        state = self.stages.run(lbfgs, self.target, self.conditions, self.moving, self.state, self.tolerance, until)
+        state = self.stages.run(lbfgs, self.target, self.conditions, self.state, self.tolerance, until)
         self.state = jax.block_until_ready(state)
 
     def finished(self) -> bool:

@@ -45,11 +45,15 @@ def key_words(seed: int, stream: Stream, chain: int = 0, iteration: int = 0) -> 
 
 @dataclass(frozen=True)
 class Target:
-    """A model, with the order of its latent sites in the flat vector: a few `scalars`, then the `fields`."""
+    """A model, with the order of its latent sites in the flat vector: a few `scalars`, then the `fields`.
+
+    A fit of a field `holds_scalars`: their gradient is then zero, and none of it is compiled.
+    """
 
     model: Model
     scalars: Sites
     fields: Sites
+    holds_scalars: bool = False
 
     @property
     def scalar_count(self) -> int:
@@ -99,6 +103,8 @@ def _is_latent(site: dict[str, Any]) -> bool:
 def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.Array]) -> Model:
     """The model with its latents taken from `position`. Running it fills `log_jacobians`."""
     sites = target.split(position)
+    if target.holds_scalars:
+        sites |= {name: jax.lax.stop_gradient(sites[name]) for name, _ in target.scalars}
 
     def constrained(site: dict[str, Any]) -> jax.Array | None:
         if not _is_latent(site):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,15 @@ def _job(session: Session) -> lbfgs.Fit:
         if session.problem.groups:
             # Fields all start at zero, so the later starts are scattered.
             random = np.random.default_rng(key_words(session.problem.settings.seed, Stream.START))
-            starts[1:] += session.moving * random.standard_normal(starts[1:].shape)
+            fields = starts[1:, session.target.scalar_count :]
+            fields += random.standard_normal(fields.shape)
         state = lbfgs.initial_state(starts)
     conditions = session.conditions(session.stages, session.observation.data)
-    moving = session.stages.put(session.moving)
-    return lbfgs.Fit(session.stages, session.target, conditions, moving, settings.tolerance, settings.iterations, state)
+    return lbfgs.Fit(session.stages, session.fit_target, conditions, settings.tolerance, settings.iterations, state)
 
 
 def _gradient(job: lbfgs.Fit) -> curvature.Gradient:
-    return lambda position: np.asarray(job.stages.run(gradient, job.target, job.conditions, position)[1])
+    return lambda position: np.asarray(job.stages.run(gradient, replace(job.target, holds_scalars=False), job.conditions, position)[1])
 
 
 def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -51,14 +52,15 @@ def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str
 
 
 def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
-    (position, _, slope), settings, moving = job.best(), session.problem.settings, session.moving
-    weights = moving.copy()
+    (position, _, slope), settings = job.best(), session.problem.settings
+    held = job.target.scalar_count * job.target.holds_scalars
+    weights = (np.arange(len(position)) >= held).astype(position.dtype)
     if "_stiffness" in sites:  # Undo the model's preconditioner, to give the Hessian in its white noise.
         weights[job.target.scalar_count :] = sites["_stiffness"].ravel() ** 2
     found = curvature.diagonal(_gradient(job), position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST))
     diagonal = {name.lstrip("_"): part for name, part in job.target.split(found.diagonal).items() if part.any()}
     # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
-    rms = float(np.sqrt(np.sum(slope.astype(float) ** 2) / moving.sum()))
+    rms = float(np.sqrt(np.mean(slope[held:].astype(float) ** 2)))
     attributes = {"converged": rms <= job.tolerance, "gradient_rms": rms, "hessian_trace": found.trace, "hessian_trace_error": found.trace_error}
     return {"hessian_diagonal": diagonal}, attributes
 

@@ -1,7 +1,7 @@
 """A problem with its data and its stages: what the tasks share."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -51,11 +51,9 @@ class Session:
         return target.arrange(self.problem.model, shapes, self.problem.groups)
 
     @cached_property
-    def moving(self) -> np.ndarray:
-        """1 for each coordinate that a fit changes. A joint maximum of a field and its amplitude would be biased."""
-        moving = np.ones(self.target.size, self.problem.settings.precision)
-        moving[: self.target.scalar_count] = not self.problem.groups
-        return moving
+    def fit_target(self) -> Target:
+        """A joint maximum of a field and its amplitude would be biased, so a fit of a field holds the scalars."""
+        return replace(self.target, holds_scalars=bool(self.problem.groups))
 
     @cached_property
     def checkpoint(self) -> State:

@@ -118,9 +118,12 @@ def plain_ode_time(outputs):
 def ode():
     header("output times", "retrodict's L-BFGS (s)", "jit(vmap(lbfgs_minimize)) (s)", "ratio")
     for outputs in (10, 1000):
-        with tempfile.TemporaryDirectory() as folder:
-            stages, _ = _command(folder, "model=ode", "task=fit", "optimizer.starts=10", "model.free=[initial_state]", f"model.times={outputs}")
-        ours, plain = _total({"lbfgs": stages["lbfgs"]}), in_new_process(plain_ode_time, outputs)
+        settings, times = ["model=ode", "task=fit", "optimizer.starts=10", "model.free=[initial_state]"], []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                stages, _ = _command(folder, *settings, f"model.times={outputs}")
+            times.append((_total({"lbfgs": stages["lbfgs"]}), in_new_process(plain_ode_time, outputs)))
+        ours, plain = np.median(times, axis=0).tolist()
         row(outputs, ours, plain, ours / plain)
 
 
