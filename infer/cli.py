@@ -85,7 +85,9 @@ def _one_line(error: BaseException) -> str:
         defaults = Path(__file__).parents[1] / "conf"
         known = flatten(OmegaConf.to_container(OmegaConf.load(defaults / "config.yaml")))  # pyright: ignore
         known |= flatten(OmegaConf.to_container(OmegaConf.load(defaults / "model/field.yaml")), "model.")  # pyright: ignore
-        similar = difflib.get_close_matches(unknown[1], [*known.keys() - {unknown[1]}, "experiment", "model", "sampler"], 1, 0.8)
+        similar = difflib.get_close_matches(
+            unknown[1], [*known.keys() - {unknown[1]}, "experiment", "model", "sampler"], 1, 0.8
+        )
         hint = f"did you mean {similar[0]}?" if similar else "--help lists them, and +key=value adds an entry"
         return f"{unknown[1]}: there is no such setting; {hint}"
     message = re.split(r"\n\s*(?:Config search path|See https://|full_key)", message)[0]

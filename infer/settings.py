@@ -128,10 +128,16 @@ class SamplerSettings(Section):
 
     @model_validator(mode="after")
     def _suits_the_sampler(self) -> Self:
-        needed = {"target_accept": self.name != "mclmc", "energy_error": self.name == "mclmc", "trajectory": self.name != "nuts"}
+        needed = {
+            "target_accept": self.name != "mclmc",
+            "energy_error": self.name == "mclmc",
+            "trajectory": self.name != "nuts",
+        }
         for key, is_needed in needed.items():
             if (getattr(self, key) is not None) != is_needed:
-                raise ValueError(f"{self.name} {'needs a' if is_needed else 'has no'} {key}; choose a sampler with sampler=NAME")
+                raise ValueError(
+                    f"{self.name} {'needs a' if is_needed else 'has no'} {key}; choose a sampler with sampler=NAME"
+                )
         return self
 
 
@@ -159,10 +165,16 @@ def validate(raw: Any) -> Settings:
         # Pydantic's locations also name the members of unions, which are no keys of the user's.
         key, section = [], raw
         for part in error["loc"]:
-            if isinstance(section, dict) and (part in section or (error["type"] == "missing" and part == error["loc"][-1])):
+            if isinstance(section, dict) and (
+                part in section or (error["type"] == "missing" and part == error["loc"][-1])
+            ):
                 key.append(str(part))
                 section = section.get(part)
-        cause = "there is no such setting" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+        cause = (
+            "there is no such setting"
+            if error["type"] == "extra_forbidden"
+            else error["msg"].removeprefix("Value error, ")
+        )
         shown = "" if isinstance(section, dict) else f"={'null' if section is None else section}"
         raise InputError(f"{'.'.join(key)}{shown}: {cause[0].lower()}{cause[1:]}") from None
 

@@ -1,6 +1,5 @@
 """One chain, as a job: a fit from dispersed scalars, a warm-up, the tuning of its step, then draws."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +29,12 @@ def split_sites(sites: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict[st
 
 def initial_state(start: np.ndarray, start_values: dict[str, Any]) -> State:
     """A chain that begins at the flat vector `start`."""
-    return {"fit": lbfgs.initial_state(start[None]), "start": start_values, "tally": tally.empty(), "warmup_gradients": 0}
+    return {
+        "fit": lbfgs.initial_state(start[None]),
+        "start": start_values,
+        "tally": tally.empty(),
+        "warmup_gradients": 0,
+    }
 
 
 @dataclass
@@ -64,7 +68,7 @@ class Chain:
         state = self.state
         if "fit" in state:
             state = self._fit(state)
-        elif not schedule.finished(state["schedule"]):
+        elif schedule.rounds_left(state["schedule"]):
             state = self._warm_up(state)
         elif state["tuned"] < self._tuning_draws:
             state = self._tune(state)
@@ -86,7 +90,7 @@ class Chain:
         state = self.state
         if "fit" in state:
             return "fit", int(state["fit"]["num_iterations"]), _FIT_ITERATIONS
-        if not schedule.finished(state["schedule"]):
+        if schedule.rounds_left(state["schedule"]):
             return "warm-up", *schedule.progress(state["schedule"])
         if state["tuned"] < self._tuning_draws:
             return "tuning", int(state["tuned"]), self._tuning_draws
@@ -103,7 +107,9 @@ class Chain:
             return state | {"fit": fit.state}
         position, energy, _ = fit.best()
         if not np.isfinite(energy):
-            raise RunError(f"The model's log density or its gradient is not finite where {self.name} starts: {state['start']}")
+            raise RunError(
+                f"The model's log density or its gradient is not finite where {self.name} starts: {state['start']}"
+            )
         return self._perturbed(state, position) | {"warmup_gradients": int(fit.state["num_objective_evaluations"])}
 
     def _perturbed(self, state: State, fit: np.ndarray) -> State:
@@ -139,30 +145,26 @@ class Chain:
         )
 
     def _warm_up(self, state: State) -> State:
-        plan = schedule.next_round(state["schedule"])
-        rates = warmup.Rates(plan.draws, plan.scale * self.settings.learn, plan.response * self.settings.learn)
-        basis = np.asarray(state["coordinates"]["basis"], float)
-        words = key_words(self.seed, Stream.WARMUP, self.index, schedule.MAX_DRAWS * int(state["schedule"]["round"]))
-        learnt, walker, measured = self.stages.run(
-            warmup.warmup, *self._arguments(state, schedule.TRAJECTORY), words, rates, np.linalg.inv(basis)
-        )
+        plan, basis = schedule.next_round(state["schedule"]), np.asarray(state["coordinates"]["basis"], float)
+        rates = warmup.Rates(plan.moves, plan.scale * self.settings.learn, plan.response * self.settings.learn)
+        words = key_words(self.seed, Stream.WARMUP, self.index, int(state["schedule"]["round"]))
+        arguments = self._arguments(state, schedule.TRAJECTORY)
+        learnt, walker, measured = self.stages.run(warmup.warmup, *arguments, words, rates, np.linalg.inv(basis))
         measured = jax.tree.map(np.asarray, measured)
-        coordinates = {name: getattr(learnt, name) for name in state["coordinates"]}
-        changes = {
-            "coordinates": coordinates,
+        state = state | {
             "walker": walker._asdict(),
             "schedule": schedule.advanced(state["schedule"], np.asarray(learnt.origin)),
-            "warmup_gradients": state["warmup_gradients"] + warmup.gradients_per_round(self.target, plan.draws),
+            "warmup_gradients": state["warmup_gradients"] + warmup.gradients_per_round(self.target, plan.moves),
         }
-        if plan.basis:  # The last round changes nothing, so that the walker's energy and gradient are left valid.
-            speed = schedule.SCALAR_SPEED if self.target.fields else 1
-            coordinates["basis"] = warmup.rebased(basis, measured["curvature"].astype(float) / speed**2, plan.basis).astype(learnt.basis.dtype)
-            changes["baseline"] = np.nan_to_num(measured["baseline"], nan=0, posinf=0, neginf=0)
-        if plan.draws:
-            changes["step_size"] = state["step_size"] * schedule.step_factor(measured, schedule.ENERGY_ERROR, plan.step)
-        if os.environ.get("DEBUG") and state["schedule"]["round"] % int(os.environ["DEBUG"]) == 0:
-            print(self.index, state["schedule"]["round"], f"eps {state['step_size']:.3f} err {measured['energy_error']:.1e}", np.asarray(learnt.origin).round(3), np.sqrt(np.diag(basis@basis.T)).round(4), np.asarray(learnt.scale)[1::max(1,len(learnt.scale)//7)].round(2), flush=True)
-        return state | changes
+        if plan.moves:
+            state["step_size"] = state["step_size"] * schedule.step_factor(measured, schedule.ENERGY_ERROR, plan.step)
+        if plan.basis:
+            basis = warmup.rebased(basis, measured["curvature"].astype(float), plan.basis)
+            if schedule.rounds_left(state["schedule"]) == 1 and self.target.fields:
+                basis = warmup.quickened(basis, schedule.recent(state["schedule"]))
+            state["coordinates"] = {name: getattr(learnt, name) for name in state["coordinates"]} | {"basis": basis}
+            state["baseline"] = np.nan_to_num(measured["baseline"], nan=0, posinf=0, neginf=0)
+        return state
 
     def _draw(self, state: State, iteration: int) -> tuple[State, Any, dict[str, np.ndarray]]:
         words = key_words(self.seed, Stream.SAMPLING, self.index, iteration)
@@ -173,7 +175,9 @@ class Chain:
     def _tune(self, state: State) -> State:
         done, settings = int(state["tuned"]), self.settings
         if done == 0:
-            state = state | {"step_size": schedule.first_step_size(state["step_size"], settings.energy_error, self.target.size)}
+            state = state | {
+                "step_size": schedule.first_step_size(state["step_size"], settings.energy_error, self.target.size)
+            }
         state, _, statistics = self._draw(state, done)
         gain = 3 / (done + 4)  # Robbins and Monro's shrinking steps.
         if settings.energy_error:

@@ -82,7 +82,9 @@ def energy_in(
     return energy - log_jacobian, jnp.concatenate([dot(scalar_slope, coordinates.basis), field_slope]), baseline
 
 
-def differentiable(value_and_gradient: Callable[[jax.Array], tuple[jax.Array, ...]]) -> Callable[[jax.Array], jax.Array]:
+def differentiable(
+    value_and_gradient: Callable[[jax.Array], tuple[jax.Array, ...]],
+) -> Callable[[jax.Array], jax.Array]:
     """A function for a library to differentiate, which then calls `value_and_gradient` and traces nothing new."""
 
     @jax.custom_jvp

@@ -89,6 +89,8 @@ class Fit:
 
     def best(self) -> tuple[np.ndarray, float, np.ndarray]:
         """The position, energy and gradient of the start that got lowest."""
-        position, energy, slope = (np.asarray(self.state[name]) for name in ("position", "objective_value", "objective_gradient"))
+        position, energy, slope = (
+            np.asarray(self.state[name]) for name in ("position", "objective_value", "objective_gradient")
+        )
         index = np.argmin(np.where(np.isfinite(energy), energy, np.inf))
         return position[index], float(energy[index]), slope[index]

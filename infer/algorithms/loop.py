@@ -37,7 +37,9 @@ class Job(Protocol):
 class Loop:
     """Calls `save` at most every `checkpoint_seconds`, and `show` with the jobs about twice a second."""
 
-    def __init__(self, save: Callable[[], None], show: Callable[[Sequence[Job]], None], checkpoint_seconds: float) -> None:
+    def __init__(
+        self, save: Callable[[], None], show: Callable[[Sequence[Job]], None], checkpoint_seconds: float
+    ) -> None:
         self._save, self._show, self._checkpoint_seconds = save, show, checkpoint_seconds
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
         self._signal = 0

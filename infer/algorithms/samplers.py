@@ -41,7 +41,13 @@ type Draw = tuple[Walker, jax.Array, dict[str, jax.Array]]  # The new walker, th
 
 
 def _numpyro_draw(
-    algorithm: str, target: Target, conditions: Conditions, coordinates: Coordinates, walker: Walker, tuning: Tuning, words: jax.Array
+    algorithm: str,
+    target: Target,
+    conditions: Conditions,
+    coordinates: Coordinates,
+    walker: Walker,
+    tuning: Tuning,
+    words: jax.Array,
 ) -> Draw:
     key, jitter = jax.random.split(random_key(words))
     # A fixed length would bring some modes back to where they began.
@@ -79,7 +85,9 @@ def hamiltonian(*arguments: Any) -> Draw:
     return _numpyro_draw("HMC", *arguments)
 
 
-def mclmc(target: Target, conditions: Conditions, coordinates: Coordinates, walker: Walker, tuning: Tuning, words: jax.Array) -> Draw:
+def mclmc(
+    target: Target, conditions: Conditions, coordinates: Coordinates, walker: Walker, tuning: Tuning, words: jax.Array
+) -> Draw:
     """BlackJAX's microcanonical Langevin Monte Carlo (Robnik & Seljak 2024, arXiv:2303.18221), with no accept step."""
     from blackjax.mcmc import integrators
     from blackjax.mcmc.mclmc import build_kernel
@@ -89,7 +97,9 @@ def mclmc(target: Target, conditions: Conditions, coordinates: Coordinates, walk
     def extended(energy: jax.Array, slope: jax.Array, extra: jax.Array) -> tuple[jax.Array, jax.Array]:
         return -energy - jnp.sum(extra**2) / 2, -jnp.concatenate([slope, extra])
 
-    log_density = differentiable(lambda y: extended(*energy_in(target, conditions, coordinates, y[:size])[:2], y[size:]))
+    log_density = differentiable(
+        lambda y: extended(*energy_in(target, conditions, coordinates, y[:size])[:2], y[size:])
+    )
     # A step whose energy error is far beyond any tuned one is undone, and counted as a divergence.
     kernel = build_kernel(desired_energy_var=1.0, desired_energy_var_max_ratio=1.0)
     speed = math.sqrt(total)  # BlackJAX moves at unit speed, so its times are this much longer.
@@ -103,7 +113,11 @@ def mclmc(target: Target, conditions: Conditions, coordinates: Coordinates, walk
     state, (errors, undone) = jax.lax.scan(step, state, jax.random.split(random_key(words), MCLMC_STEPS))
     y, extra = state.position[:size], state.position[size:]
     walker = Walker(y, -state.logdensity - jnp.sum(extra**2) / 2, -state.logdensity_grad[:size], state.momentum, extra)
-    statistics = {"n_steps": jnp.asarray(2 * MCLMC_STEPS), "diverging": undone.any(), "energy_error": jnp.mean(errors**2) / total}
+    statistics = {
+        "n_steps": jnp.asarray(2 * MCLMC_STEPS),
+        "diverging": undone.any(),
+        "energy_error": jnp.mean(errors**2) / total,
+    }
     return walker, coordinates.position(y), statistics
 
 

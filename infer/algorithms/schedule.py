@@ -1,24 +1,26 @@
-"""How long a warm-up lasts, and how fast it learns in each round."""
+"""How long a warm-up lasts, and how fast it learns in each round.
 
-import os
+A few still rounds find the scalars' scales. The search then runs until the scalars have stopped drifting. Settling
+takes half as long again, with shrinking rates. A last still round changes nothing, and leaves the walker's energy
+and gradient valid for the sampler.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .loop import State
 
-E = lambda k, d: float(os.environ.get(k, d))
-ENERGY_ERROR = E("EE", 1e-4)  # The variance per step and dimension that warm-up allows itself.
-TRAJECTORY = E("TR", 3.0)
-SCALAR_SPEED = E("SP", 2.0)  # Scalars move this much faster than their curvature asks, as they are few and the slowest to mix.
-MAX_DRAWS = 1
-_STILL_ROUNDS = 4
+ENERGY_ERROR = 1e-4  # The variance per step and dimension that warm-up allows itself.
+TRAJECTORY = 5.0
+_STILL_ROUNDS, _MIN_SEARCH, _MAX_SEARCH = 4, 40, 1000
+_DRIFT = 0.6  # A scalar whose correlation with time exceeds this is still on its way.
 
 
 class Round(NamedTuple):
-    """The MCLMC `draws` to take, and the share of each indicated change to make."""
+    """Whether the chain `moves`, and the share of each indicated change to make."""
 
-    draws: int
+    moves: bool
     scale: float
     response: float
     basis: float
@@ -26,42 +28,64 @@ class Round(NamedTuple):
 
 
 def initial_state(rounds: int | None, scalars: int) -> State:
-    return {"round": 0, "total": _STILL_ROUNDS + (rounds or 200) + 1}
+    """`rounds` is the number that move; None lets the drift decide."""
+    search = _MAX_SEARCH if rounds is None else -(-2 * rounds // 3)
+    return {"round": 0, "search": search, "automatic": rounds is None, "trace": np.zeros((0, scalars))}
 
 
-def finished(state: State) -> bool:
-    return state["round"] >= state["total"]
+def _total(search: int) -> int:
+    return _STILL_ROUNDS + search + search // 2 + 1
+
+
+def rounds_left(state: State) -> int:
+    return _total(int(state["search"])) - int(state["round"])
 
 
 def progress(state: State) -> tuple[int, int]:
-    return int(state["round"]), int(state["total"])
+    """The rounds done, and the fewest that there can be in all."""
+    search = max(len(state["trace"]), _MIN_SEARCH) if state["automatic"] else int(state["search"])
+    return int(state["round"]), _total(search)
 
 
 def next_round(state: State) -> Round:
-    done, total = progress(state)
-    if done < _STILL_ROUNDS:
-        return Round(0, 0.0, 0.0, 1.0, 0.0)
-    if done == total - 1:
-        return Round(0, 0.0, 0.0, 0.0, 0.0)
-    decay = 1 / (1 + max(done - total // 2, 0) / E("T0", 10))
-    return Round(1, 0.3 * decay, E("RR", 0.5) * decay, 0.3 * max(decay, 0.3), max(decay, 0.3))
+    if state["round"] < _STILL_ROUNDS:
+        return Round(False, 0.0, 0.0, 1.0, 0.0)
+    if rounds_left(state) == 1:
+        return Round(False, 0.0, 0.0, 0.0, 0.0)
+    decay = 1 / (1 + max(len(state["trace"]) - int(state["search"]), 0) / 10)
+    return Round(True, 0.3 * decay, 0.15 * decay, 0.3 * max(decay, 0.3), max(decay, 0.3))
+
+
+def recent(state: State) -> np.ndarray:
+    """The scalars in the last two fifths of the rounds so far, about their mean."""
+    trace = state["trace"][3 * len(state["trace"]) // 5 :]
+    return trace - trace.mean(axis=0)
 
 
 def advanced(state: State, scalars: np.ndarray) -> State:
-    return state | {"round": state["round"] + 1}
+    """The state after a round that ended at `scalars`."""
+    trace = np.vstack([state["trace"], scalars]) if next_round(state).moves else state["trace"]
+    state = state | {"round": state["round"] + 1, "trace": trace}
+    if state["automatic"] and len(trace) >= _MIN_SEARCH:
+        offsets = recent(state)
+        time = np.linspace(-1, 1, len(offsets))
+        drifting = np.abs(time @ offsets) > _DRIFT * np.linalg.norm(time) * np.linalg.norm(offsets, axis=0)
+        if not drifting.any() or len(trace) >= _MAX_SEARCH:
+            state |= {"search": len(trace), "automatic": False}
+    return state
 
 
 def step_factor(statistics: dict[str, Any], wanted: float, gain: float) -> float:
     """What to multiply MCLMC's step by. The variance of its energy error goes as the step's sixth power."""
     if statistics["diverging"]:
         return 0.5**gain
-    ratio = min(float(statistics["energy_error"]) / wanted, 30)
+    ratio = float(statistics["energy_error"]) / wanted
     # Linear in the measured variance, which is skewed, so that its mean and not its median reaches the target.
-    return float(np.exp(gain * (1 - ratio) / 6 / max(1, ratio / 4)))
+    return float(np.exp(gain * max(1 - ratio, -3) / 6))
 
 
 def first_step_size(warmup_step: float, energy_error: float | None, size: int) -> float:
     """A sampler's step before it is tuned: MCLMC's for an `energy_error`, else a leapfrog's with an accept step."""
     if energy_error:
         return warmup_step * (energy_error / ENERGY_ERROR) ** (1 / 6)
-    return warmup_step * min(0.5, 2 * size**-0.25)
+    return warmup_step * min(0.5, 3 * size**-0.25)

@@ -34,7 +34,9 @@ def added(tally: State, values: dict[str, Any], statistics: dict[str, Any], fiel
         mean[name] = tally["mean"].get(name, 0) + offset / count
         scatter[name] = tally["scatter"].get(name, 0) + offset**2 * (1 - 1 / count)
     stride = 1 << (count // (keep + 1)).bit_length()
-    thinned = {draw: kept for draw, kept in (tally["thinned"] | {str(count): fields}).items() if int(draw) % stride == 0}
+    thinned = {
+        draw: kept for draw, kept in (tally["thinned"] | {str(count): fields}).items() if int(draw) % stride == 0
+    }
     return {
         "count": count,
         "values": _appended(tally["values"], count - 1, values),
@@ -63,5 +65,7 @@ def pooled_fields(tallies: list[State], dtype: Any) -> State:
         pooled["mean"][name] = np.asarray(mean, dtype)
         pooled["sd"][name] = np.sqrt(scatter / max(sum(counts) - 1, 1)).astype(dtype)
         if numbers:
-            pooled["draws"][name] = np.array([[tally["thinned"][number][name] for number in numbers] for tally in tallies])
+            pooled["draws"][name] = np.array(
+                [[tally["thinned"][number][name] for number in numbers] for tally in tallies]
+            )
     return pooled

@@ -24,9 +24,9 @@ _PROBE = 0.2  # The finite-difference step, in conditional sd.
 
 
 class Rates(NamedTuple):
-    """How many MCLMC `draws` a round takes, and what share of each indicated change it makes."""
+    """Whether a round `moves` the chain, and what share of each indicated change it makes."""
 
-    draws: Any
+    moves: Any
     scale: Any
     response: Any
 
@@ -37,14 +37,17 @@ def _learn_response(
     """One step of descent for each scalar. `mixed` is the (k, n) block of the Hessian."""
     stretch = coordinates.group_means(mixed * y_field) / (1 + coordinates.group_means(y_field**2))
     # Polyak's step length, since the curvature is about 1 and cannot fall below 0. It also tames the rare huge probe.
-    step = -jnp.minimum(rate / jnp.sum(mixed**2, axis=1, keepdims=True), rate)
+    step = -jnp.minimum(rate / jnp.sum(mixed**2, axis=1, keepdims=True), 3 * rate)
     shear, stretch = (dot(inverse_basis.T, step * change) for change in (mixed, stretch))
     return coordinates._replace(
-        shear=coordinates.shear + shear * coordinates.per_value(coordinates.scale), stretch=coordinates.stretch + stretch
+        shear=coordinates.shear + shear * coordinates.per_value(coordinates.scale),
+        stretch=coordinates.stretch + stretch,
     )
 
 
-def _learn_scales(coordinates: Coordinates, y_field: jax.Array, squared_slope: jax.Array, rate: jax.Array) -> tuple[Coordinates, jax.Array]:
+def _learn_scales(
+    coordinates: Coordinates, y_field: jax.Array, squared_slope: jax.Array, rate: jax.Array
+) -> tuple[Coordinates, jax.Array]:
     """Rescale each group and pull the centre towards the field, without moving the field or changing its response."""
     shift = rate / 2 * coordinates.per_value(coordinates.scale) * y_field
     # A small group's mean is noisy, so it counts for less.
@@ -71,16 +74,13 @@ def warmup(
     """One round. The result has y_scalars = 0, so its basis can be replaced; its energy and gradient are then stale."""
     k = len(coordinates.origin)
     energy, slope, baseline = energy_in(target, conditions, coordinates, walker.y)
-    zero = jnp.zeros_like(energy)
+    walker = walker._replace(energy=energy, slope=slope)
 
-    def move(index: jax.Array, carry: tuple[Walker, jax.Array, jax.Array, jax.Array]) -> tuple[Any, ...]:
-        walker, squared_slope, error, undone = carry
-        walker, _, statistics = mclmc(target, conditions, coordinates, walker, tuning, words.at[3].add(jnp.uint32(index)))
-        return walker, squared_slope + walker.slope[k:] ** 2, error + statistics["energy_error"], undone | statistics["diverging"]
+    def move() -> tuple[Walker, jax.Array, jax.Array]:
+        moved, _, statistics = mclmc(target, conditions, coordinates, walker, tuning, words)
+        return moved, statistics["energy_error"], statistics["diverging"]
 
-    carry = walker._replace(energy=energy, slope=slope), jnp.zeros_like(slope[k:]), zero, jnp.asarray(False)
-    walker, squared_slope, error, undone = jax.lax.fori_loop(0, rates.draws, move, carry)
-    draws = jnp.maximum(rates.draws, 1)
+    walker, error, undone = jax.lax.cond(rates.moves, move, lambda: (walker, jnp.zeros_like(energy), False))
 
     def curvature_along(direction: jax.Array) -> jax.Array:
         return (energy_in(target, conditions, coordinates, walker.y + _PROBE * direction)[1] - walker.slope) / _PROBE
@@ -91,14 +91,14 @@ def warmup(
         if k:
             mixed = jnp.where(jnp.isfinite(rows).all(), rows[:, k:], 0)
             learnt = _learn_response(learnt, y[k:], mixed, rates.response, inverse_basis)
-        learnt, y_field = _learn_scales(learnt, y[k:], squared_slope / draws, rates.scale)
+        learnt, y_field = _learn_scales(learnt, y[k:], walker.slope[k:] ** 2, rates.scale)
         y = y.at[k:].set(y_field)
-    measured = {"curvature": rows[:, :k], "energy_error": error / draws, "diverging": undone, "baseline": baseline, "energy": walker.energy}
+    measured = {"curvature": rows[:, :k], "energy_error": error, "diverging": undone, "baseline": baseline}
     return learnt, walker._replace(y=y), measured
 
 
-def gradients_per_round(target: Target, draws: int) -> int:
-    return 1 + 2 * MCLMC_STEPS * draws + target.scalar_count
+def gradients_per_round(target: Target, moves: bool) -> int:
+    return 1 + 2 * MCLMC_STEPS * moves + target.scalar_count
 
 
 def rebased(basis: np.ndarray, curvature: np.ndarray, rate: float) -> np.ndarray:
@@ -108,3 +108,14 @@ def rebased(basis: np.ndarray, curvature: np.ndarray, rate: float) -> np.ndarray
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     mean = vectors * (1 - rate + rate * np.abs(values)) @ vectors.T
     return basis @ whitening(mean, 10)
+
+
+def quickened(basis: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The basis, stretched in the directions where the scalars' `offsets` spread wider than their curvature says.
+
+    Such a direction moves only as the field gives way, and makes more of that when it is fast. Three times as fast is
+    still no stiffer than the field's own stiffest modes.
+    """
+    spread = np.linalg.solve(basis, offsets.T)
+    values, vectors = np.linalg.eigh(spread @ spread.T / len(offsets))
+    return basis @ (vectors * np.clip(np.abs(values) ** 0.4, 1, 3) @ vectors.T)

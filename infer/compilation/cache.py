@@ -82,7 +82,9 @@ class ExecutableCache:
     def _safe(self) -> bool:
         if _private(self.folder.stat()):
             return True
-        self._warn(f"Not using the cache {self.folder}: other users can write to it. Run chmod go-w on one that you own.")
+        self._warn(
+            f"Not using the cache {self.folder}: other users can write to it. Run chmod go-w on one that you own."
+        )
         return False
 
     def _newest_first(self, pattern: str) -> list[tuple[Path, os.stat_result]]:

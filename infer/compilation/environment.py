@@ -23,7 +23,9 @@ def digest(content: str | bytes) -> str:
 def _installation() -> dict[str, str]:
     sources = sorted(path for folder in ("models", "infer") for path in (_PACKAGE / folder).rglob("*.py"))
     # A distribution's folder is named after it and its version; parsing all their metadata would take much longer.
-    installed = {Path(str(getattr(found, "_path", None) or f"{found.name}-{found.version}")).stem for found in distributions()}
+    installed = {
+        Path(str(getattr(found, "_path", None) or f"{found.name}-{found.version}")).stem for found in distributions()
+    }
     return {
         "source code": digest(b"".join(path.read_bytes() for path in sources))[:16],
         "library versions": " ".join(sorted(name for name in installed if name.lower().startswith(_LIBRARIES))),

@@ -88,12 +88,16 @@ class Stages:
                     _executables[identity] = self._build(function, spec, structure, shapes, record)
             executable = _executables[identity]
         if not record.memory_bytes and (memory := executable.memory_analysis()):
-            record.memory_bytes = memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+            record.memory_bytes = (
+                memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+            )
         if self.rehearsal:
             return jax.tree.map(lambda result: np.zeros(result.shape, result.dtype), executable.out_info)
         return executable(*leaves)
 
-    def _build(self, function: Callable[..., Any], spec: Hashable, structure: Any, shapes: Any, record: StageRecord) -> Any:
+    def _build(
+        self, function: Callable[..., Any], spec: Hashable, structure: Any, shapes: Any, record: StageRecord
+    ) -> Any:
         name = function.__name__.lstrip("_")
 
         def lower() -> Any:

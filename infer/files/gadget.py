@@ -48,13 +48,17 @@ class Snapshot:
                     for start in range(0, len(group["Coordinates"]), CHUNK):
                         part = slice(start, start + CHUNK)
                         positions = self.length_unit * group["Coordinates"][part].astype(float)
-                        velocities = self.velocity_unit * group["Velocities"][part] if with_velocities else 0 * positions
+                        velocities = (
+                            self.velocity_unit * group["Velocities"][part] if with_velocities else 0 * positions
+                        )
                         masses = group["Masses"][part] if "Masses" in group else _table_mass(file, kind) or 1.0
                         yield Particles(positions, velocities), np.broadcast_to(masses, len(positions)).astype(float)
 
 
 def _particle_groups(file: Any) -> dict[int, Any]:
-    return {int(name[8:]): file[name] for name in file if re.fullmatch(r"PartType\d+", name) and "Coordinates" in file[name]}
+    return {
+        int(name[8:]): file[name] for name in file if re.fullmatch(r"PartType\d+", name) and "Coordinates" in file[name]
+    }
 
 
 def _attribute(file: Any, name: str) -> Any:
@@ -77,7 +81,9 @@ def _length_unit(path: Path, file: Any, box: np.ndarray, counts: np.ndarray, set
     elif omega_m := _attribute(file, "Omega0"):
         # The particles' mass tells: it must add up to the mean density of matter.
         density = sum(count * _table_mass(file, kind) for kind, count in enumerate(counts)) / box.prod()
-        fitting = [unit for unit in _LENGTH_UNITS.values() if 0.8 < density / unit**3 / (omega_m * _CRITICAL_DENSITY) < 1.1]
+        fitting = [
+            unit for unit in _LENGTH_UNITS.values() if 0.8 < density / unit**3 / (omega_m * _CRITICAL_DENSITY) < 1.1
+        ]
         unit = fitting[0] if fitting else None
     if unit and setting and unit != _LENGTH_UNITS[setting]:
         raise InputError(f"data.length_unit={setting} conflicts with {path}, whose unit is {unit:g} Mpc/h")
@@ -141,7 +147,9 @@ def read_snapshot(path: Path, length_unit: str | None, with_velocities: bool) ->
             raise InputError(f"{path} has no Header/{missing[0]}")
         box = np.broadcast_to(header["BoxSize"], 3).astype(float)
         if not (np.all(box > 0) and header["Redshift"] > -1e-6):
-            raise InputError(f"{path} has BoxSize {header['BoxSize']} and Redshift {header['Redshift']}, which cannot be")
+            raise InputError(
+                f"{path} has BoxSize {header['BoxSize']} and Redshift {header['Redshift']}, which cannot be"
+            )
         counts = np.array(header["NumPart_Total"]) + 2**32 * np.array(_attribute(file, "NumPart_Total_HighWord") or 0)
         unit, redshift = _length_unit(path, file, box, counts, length_unit), max(float(header["Redshift"]), 0.0)
         side = round(counts.max() ** (1 / 3))

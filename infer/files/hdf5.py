@@ -67,4 +67,6 @@ def save(path: Path, settings: str, tree: Tree, **attributes: Any) -> None:
 def load(path: Path) -> tuple[Tree, dict[str, Any]]:
     """The datasets and the attributes."""
     with reading(path) as file:
-        return get(file), {name: value.tolist() if hasattr(value, "tolist") else value for name, value in file.attrs.items()}
+        return get(file), {
+            name: value.tolist() if hasattr(value, "tolist") else value for name, value in file.attrs.items()
+        }

@@ -29,16 +29,24 @@ def read_power_table(path: Path, k_range: tuple[float, float], sigma8: float | N
         raise InputError(f"{path} has more than one P(k) at k = {k[np.argmin(np.diff(k))]:g}; keep one redshift only")
     low, high = min(k_range[0], _K_FOR_SIGMA8[0]), max(k_range[1], _K_FOR_SIGMA8[1])
     if k[0] > low or k[-1] < high:
-        raise InputError(f"{path} spans k = {k[0]:.3g} to {k[-1]:.3g} h/Mpc, but this run needs {low:.3g} to {high:.3g}")
+        raise InputError(
+            f"{path} spans k = {k[0]:.3g} to {k[-1]:.3g} h/Mpc, but this run needs {low:.3g} to {high:.3g}"
+        )
     if not 0.002 < (peak := k[np.argmax(power)]) < 0.1:
-        raise InputError(f"{path} peaks at k = {peak:.3g}, but a linear P(k) peaks near 0.02 h/Mpc; is it T(k) or Δ²(k)?")
+        raise InputError(
+            f"{path} peaks at k = {peak:.3g}, but a linear P(k) peaks near 0.02 h/Mpc; is it T(k) or Δ²(k)?"
+        )
 
     if sigma8 is None:
         log_power = np.interp(np.log(SIGMA8_K), np.log(k), np.log(power), left=-np.inf, right=-np.inf)
         sigma8 = round(float(np.sqrt(SIGMA8_WEIGHTS @ np.exp(log_power))), 5)
         stated = re.search(r"\b(?:redshift|z)\s*=\s*(\d+\.?\d*)", header, re.IGNORECASE)
         if (stated and float(stated[1]) > 0) or not _SIGMA8_TODAY[0] < sigma8 < _SIGMA8_TODAY[1]:
-            evidence = f"is at z = {stated[1]}" if stated and float(stated[1]) else "suggests another redshift than 0, or other units"
+            evidence = (
+                f"is at z = {stated[1]}"
+                if stated and float(stated[1])
+                else "suggests another redshift than 0, or other units"
+            )
             raise InputError(
                 f"{path} has σ8 = {sigma8:.3g} and {evidence}; to use its shape, set model.parameters.sigma8 to today's value"
             )

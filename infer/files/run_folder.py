@@ -64,7 +64,9 @@ class RunFolder:
         hdf5.save(self / name, self.settings_text, tree, **attributes)
 
     def write_settings(self, resolved: dict[str, Any]) -> None:
-        atomic.write_text(self / CONFIG, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None))
+        atomic.write_text(
+            self / CONFIG, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        )
 
     def refuse_other_runs(self, resolved: dict[str, Any]) -> None:
         stored = self.settings()

@@ -40,12 +40,18 @@ def read_table(path: Path) -> Table:
         cells = [cell for cell in re.split(r"""[\s,;"']+""", content) if cell]
         values = _numbers(cells)
         # A line that starts with a number and is mostly numbers is a damaged row, not a title.
-        damaged = values is None and _numbers(cells[:1]) and 2 * sum(bool(_numbers([cell])) for cell in cells) >= len(cells)
+        damaged = (
+            values is None and _numbers(cells[:1]) and 2 * sum(bool(_numbers([cell])) for cell in cells) >= len(cells)
+        )
         if not rows and not values and not damaged:
             header.append(line)
         elif cells:
             place = f"{path}, line {number}"
-            if _DECIMAL_COMMA.search(content) and "." not in content and re.search(r"""\d(["']|;|\s+[-+\d])""", content):
+            if (
+                _DECIMAL_COMMA.search(content)
+                and "." not in content
+                and re.search(r"""\d(["']|;|\s+[-+\d])""", content)
+            ):
                 raise InputError(f"{place}: {content[:40]!r} seems to have decimal commas; save it with decimal points")
             if values is None or not np.isfinite(values).all():
                 raise InputError(f"{place}: {content[:40]!r} is not a row of finite numbers")

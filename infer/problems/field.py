@@ -17,7 +17,9 @@ from .field_data import DESCRIBING, FieldData, read_field_data, read_true_field,
 from .problem import Problem, checksum, refuse_unknown, settle, split_free
 
 _DEFAULTS = {"rsd": False, "assignment": "tsc", "deconvolve": False, "likelihood": "gaussian"}
-_DEFAULT_VALUES = {name: getattr(Cosmology, name) for name in cosmology.PARAMETERS} | Bias()._asdict() | {"noise_amplitude": 1.0}
+_DEFAULT_VALUES = (
+    {name: getattr(Cosmology, name) for name in cosmology.PARAMETERS} | Bias()._asdict() | {"noise_amplitude": 1.0}
+)
 _MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
@@ -38,7 +40,10 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
         if stated[key] is None and getattr(model, key) is None:
             raise InputError(f"model.{key} is needed, since data.path does not state it")
     shape = settle("model.shape", model.shape, stated.get("shape"), snapshot.lattice if snapshot else _MOCK_SHAPE)
-    defaults = _DEFAULTS | {"box": (_MOCK_CELL * np.array(shape)).tolist(), "redshift": min(settings.snapshots or [0.0])}
+    defaults = _DEFAULTS | {
+        "box": (_MOCK_CELL * np.array(shape)).tolist(),
+        "redshift": min(settings.snapshots or [0.0]),
+    }
     described = {key: settle(f"model.{key}", getattr(model, key), stated.get(key), defaults[key]) for key in DESCRIBING}
     model = model.updated(**described, steps=model.steps if model.evolution == "nbody" else 0)
     try:
@@ -47,7 +52,9 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
     except ValueError as error:
         raise InputError(f"model.{error}") from None
     if min(settings.snapshots or [sim.redshift]) < sim.redshift:
-        raise InputError(f"snapshots={settings.snapshots} go on past model.redshift={sim.redshift:g}, where the run ends")
+        raise InputError(
+            f"snapshots={settings.snapshots} go on past model.redshift={sim.redshift:g}, where the run ends"
+        )
     if snapshot and snapshot.lattice and np.any(np.greater(sim.shape, snapshot.lattice)):
         raise InputError(f"model.shape={shape} is finer than the {list(snapshot.lattice)} particles of data.path")
     evolution = "lpt" if model.evolution == "nbody" and not sim.steps else model.evolution
@@ -57,7 +64,9 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
 def _scale_cut(model: FieldSettings, sim: Simulation, from_snapshot: bool) -> float | None:
     if model.likelihood == "poisson":
         if model.k_max is not None:
-            raise InputError("model.k_max does not apply to counts in cells; with model.likelihood=poisson, use larger cells")
+            raise InputError(
+                "model.k_max does not apply to counts in cells; with model.likelihood=poisson, use larger cells"
+            )
         return None
     k_max = model.k_max
     if k_max is None and from_snapshot:
@@ -65,7 +74,9 @@ def _scale_cut(model: FieldSettings, sim: Simulation, from_snapshot: bool) -> fl
         k_max = float(np.pi / sim.cell.max() / 2)
         k_max = round(k_max if sim.steps and not model.rsd else min(k_max, _PERTURBATIVE_K_MAX), 4)
     if k_max is not None and k_max < (fundamental := 2 * np.pi / max(sim.box)):
-        raise InputError(f"model.k_max={k_max:g} leaves no modes: the longest in the box has k = {fundamental:.3g} h/Mpc")
+        raise InputError(
+            f"model.k_max={k_max:g} leaves no modes: the longest in the box has k = {fundamental:.3g} h/Mpc"
+        )
     return k_max
 
 
@@ -75,10 +86,16 @@ def _check_parameters(model: FieldSettings, values: dict[str, float], free: list
             f"model.free: {ignored[0]} shapes the spectrum, which the table in model.power fixes; "
             "hold it fixed, or use model.power=eisenstein_hu"
         )
-    unused = {"b2": model.evolution == "linear", "bs2": model.evolution == "linear", "noise_amplitude": model.likelihood == "poisson"}
+    unused = {
+        "b2": model.evolution == "linear",
+        "bs2": model.evolution == "linear",
+        "noise_amplitude": model.likelihood == "poisson",
+    }
     for name in (name for name, is_unused in unused.items() if is_unused):
         if name in free or values[name] != _DEFAULT_VALUES[name]:
-            raise InputError(f"{name} has no effect with model.evolution={model.evolution} and model.likelihood={model.likelihood}")
+            raise InputError(
+                f"{name} has no effect with model.evolution={model.evolution} and model.likelihood={model.likelihood}"
+            )
     if not values["noise_amplitude"] > 0:
         raise InputError(f"model.parameters.noise_amplitude must be positive, not {values['noise_amplitude']:g}")
     bounds = {name: model.priors[name].bounds if name in free else (values[name],) * 2 for name in values}
@@ -86,7 +103,9 @@ def _check_parameters(model: FieldSettings, values: dict[str, float], free: list
         if name in _POSITIVE and bounds[name][0] < 0:
             raise InputError(f"model.priors.{name}.low must be 0 or more")
         if not bounds[name][0] < values[name] < bounds[name][1]:
-            raise InputError(f"model.parameters.{name}={values[name]:g} lies outside model.priors.{name}, which spans {bounds[name]}")
+            raise InputError(
+                f"model.parameters.{name}={values[name]:g} lies outside model.priors.{name}, which spans {bounds[name]}"
+            )
     if bounds["Omega_b"][1] >= bounds["Omega_m"][1]:
         raise InputError("model.priors.Omega_b.high must be below Omega_m, which includes the baryons")
     if bounds["w0"][1] + bounds["wa"][1] >= 0:
@@ -94,10 +113,14 @@ def _check_parameters(model: FieldSettings, values: dict[str, float], free: list
     a = np.geomspace(1e-3, 1, 200)
     omega_m, omega_k, w0, wa = (values[name] for name in ("Omega_m", "Omega_k", "w0", "wa"))
     if np.any(omega_m + omega_k * a + (1 - omega_m - omega_k) * a ** (-3 * (w0 + wa)) * np.exp(3 * wa * (a - 1)) <= 0):
-        raise InputError(f"model.parameters: a universe with Omega_m={omega_m:g} and Omega_k={omega_k:g} had no big bang")
+        raise InputError(
+            f"model.parameters: a universe with Omega_m={omega_m:g} and Omega_k={omega_k:g} had no big bang"
+        )
 
 
-def _bands(sim: Simulation, rsd: bool, k_max: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+def _bands(
+    sim: Simulation, rsd: bool, k_max: float | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
     """For each mode: its band, its residuals' band, and its group in the sampler's coordinates. Then their descriptions."""
     k, cosine = spectra.wavenumbers(sim.shape, sim.box)
     bands = spectra.logarithmic_bands(k, _BANDS_PER_OCTAVE)
@@ -109,9 +132,18 @@ def _bands(sim: Simulation, rsd: bool, k_max: float | None) -> tuple[np.ndarray,
     groups = spectra.label(_ANGLE_GROUPS * shells + angle, np.ones(k.shape, bool))
 
     def describe(labels: np.ndarray) -> list[dict[str, Any]]:
-        rows = zip(spectra.band_means(k, labels), spectra.band_means(along, labels), np.bincount(labels.ravel() + 1)[1:], strict=True)
+        rows = zip(
+            spectra.band_means(k, labels),
+            spectra.band_means(along, labels),
+            np.bincount(labels.ravel() + 1)[1:],
+            strict=True,
+        )
         return [
-            {"label": f"k = {k:.2g} h/Mpc" + (" along the line of sight" if share == 1 else ""), "k": float(k), "count": int(count)}
+            {
+                "label": f"k = {k:.2g} h/Mpc" + (" along the line of sight" if share == 1 else ""),
+                "k": float(k),
+                "count": int(count),
+            }
             for k, share, count in rows
         ]
 
@@ -130,7 +162,9 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     table = None
     if model.power != "eisenstein_hu":
         k_range = 2 * np.pi / max(sim.box), float(np.linalg.norm(np.pi / sim.cell))
-        table, given["sigma8"] = read_power_table(hdf5.existing(model.power, "model.power"), k_range, given.get("sigma8"))
+        table, given["sigma8"] = read_power_table(
+            hdf5.existing(model.power, "model.power"), k_range, given.get("sigma8")
+        )
         checksums["model.power"] = checksum(*table)
         notes.append(f"{model.power}: {len(table.k)} rows, used with σ8 = {given['sigma8']:.4f}")
     values = _DEFAULT_VALUES | given
@@ -176,12 +210,24 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     observe = (lambda _: observation._replace(truth=truth)) if observation else None
     if snapshot:
         observe = snapshot_observer(snapshot, spec, cosmo, inputs.tracers_per_cell, settings.data.seed, truth)
-        kind = "a whole simulation, so sampling adds the shot noise" if snapshot.lattice else "tracers with their own shot noise"
-        notes.append(f"{settings.data.path}: {snapshot.count} particles, {own_density:.3g} per (Mpc/h)³, taken as {kind}")
+        kind = (
+            "a whole simulation, so sampling adds the shot noise"
+            if snapshot.lattice
+            else "tracers with their own shot noise"
+        )
+        notes.append(
+            f"{settings.data.path}: {snapshot.count} particles, {own_density:.3g} per (Mpc/h)³, taken as {kind}"
+        )
         if model.rsd:
-            notes.append("Moving them to redshift space" if snapshot.has_velocities else "They have no velocities, so are taken to be in redshift space")
+            notes.append(
+                "Moving them to redshift space"
+                if snapshot.has_velocities
+                else "They have no velocities, so are taken to be in redshift space"
+            )
     cut = f", k ≤ {k_max:g} h/Mpc" if k_max else ""
-    notes.append(f"{model.shape} cells in {model.box} Mpc/h at z = {sim.redshift:.4g}, {density:.3g} tracers per (Mpc/h)³{cut}")
+    notes.append(
+        f"{model.shape} cells in {model.box} Mpc/h at z = {sim.redshift:.4g}, {density:.3g} tracers per (Mpc/h)³{cut}"
+    )
 
     model = model.updated(parameters=values, free=free, k_max=k_max, priors={name: model.priors[name] for name in free})
     snapshots = in_time_order(sim, settings.snapshots or [sim.redshift])
@@ -190,4 +236,16 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     if model.likelihood == "poisson":
         # The total count's own scatter, which all bands share.
         about["residual_variance"] = (1 / inputs.tracers_per_cell + 10) / sim.size
-    return Problem(settings, spec, inputs, values, observe, checksums, False, {"_modes": groups}, ("linear", "density"), about, tuple(notes))
+    return Problem(
+        settings,
+        spec,
+        inputs,
+        values,
+        observe,
+        checksums,
+        False,
+        {"_modes": groups},
+        ("linear", "density"),
+        about,
+        tuple(notes),
+    )

@@ -57,7 +57,9 @@ def read_true_field(path: str, shape: tuple[int, ...]) -> np.ndarray:
     with hdf5.reading(hdf5.existing(path, "data.truth")) as file:
         linear = np.asarray(file["delta_lin" if "delta_lin" in file else "fields/linear"][()], float)
     if linear.shape != shape or not np.isfinite(linear).all():
-        raise InputError(f"data.truth: {path} must hold finite numbers of the model's shape {shape}, not {linear.shape}")
+        raise InputError(
+            f"data.truth: {path} must hold finite numbers of the model's shape {shape}, not {linear.shape}"
+        )
     return linear
 
 
@@ -73,7 +75,12 @@ def paint(model: FieldModel, cosmo: Cosmology, particles: Particles, masses: jax
 
 
 def snapshot_observer(
-    snapshot: gadget.Snapshot, model: FieldModel, cosmo: Cosmology, tracers_per_cell: float, seed: int, truth: dict[str, Any]
+    snapshot: gadget.Snapshot,
+    model: FieldModel,
+    cosmo: Cosmology,
+    tracers_per_cell: float,
+    seed: int,
+    truth: dict[str, Any],
 ) -> Callable[[Stages], Observation]:
     shape = model.sim.shape
 
@@ -82,12 +89,16 @@ def snapshot_observer(
         for particles, masses in snapshot.chunks(model.rsd and snapshot.has_velocities):
             # Chunks of one size share an executable.
             padded = jax.tree.map(lambda array: np.resize(array, (gadget.CHUNK, *array.shape[1:])), particles)
-            mass += masses[0] * np.asarray(stages.run(paint, model, cosmo, padded, np.pad(masses / masses[0], (0, gadget.CHUNK - len(masses)))))
+            mass += masses[0] * np.asarray(
+                stages.run(paint, model, cosmo, padded, np.pad(masses / masses[0], (0, gadget.CHUNK - len(masses))))
+            )
         density = mass / max(mass.mean(), np.finfo(float).tiny)
         random = np.random.default_rng(key_words(seed, Stream.MOCK))
         if model.likelihood == "poisson":
             counts = density * tracers_per_cell
-            return Observation(np.rint(counts) if snapshot.lattice is None else random.poisson(counts).astype(float), truth)
+            return Observation(
+                np.rint(counts) if snapshot.lattice is None else random.poisson(counts).astype(float), truth
+            )
         x, y, z = windows.compensation(shape, model.assignment, model.deconvolve)
         data = np.fft.irfftn(np.fft.rfftn(density - 1) * x * y * z, shape, (0, 1, 2))
         # All of a simulation's particles have no shot noise, and a subsample has its own. Sampling would take the

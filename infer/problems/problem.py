@@ -86,7 +86,9 @@ def split_free(
 
     def prior(name: str) -> Prior:
         numbers = priors[name].model_dump() | ({"mean": None} if priors[name].sd is None else {})
-        return Prior(**{key: np.full(np.shape(values[name]), value) for key, value in numbers.items() if value is not None})
+        return Prior(
+            **{key: np.full(np.shape(values[name]), value) for key, value in numbers.items() if value is not None}
+        )
 
     fixed = {name: np.asarray(value, float) for name, value in values.items() if name not in free}
     return fixed, {name: prior(name) for name in free}

@@ -49,7 +49,9 @@ def _blaming(key: str, name: str) -> Iterator[None]:
         module = name.rpartition(".")[0].replace(".", "/") + ".py"
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith("/" + module)]
         place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-        raise InputError(f"{key}={name} failed{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}") from None
+        raise InputError(
+            f"{key}={name} failed{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        ) from None
 
 
 def _import(key: str, name: str) -> Callable[..., Any]:
@@ -67,7 +69,11 @@ def _read(settings: Settings) -> tuple[Observation | None, dict[str, Any]]:
     if settings.data.path is None:
         return None, {}
     path = hdf5.existing(settings.data.path, "data.path")
-    return read_mock(path) if h5py.is_hdf5(path) else (Observation(read_table(path).rows, {"parameters": {}, "fields": {}}), {})
+    return (
+        read_mock(path)
+        if h5py.is_hdf5(path)
+        else (Observation(read_table(path).rows, {"parameters": {}, "fields": {}}), {})
+    )
 
 
 def _with_data(problem: Problem, observation: Observation | None, *extra: Any) -> Problem:
@@ -100,7 +106,10 @@ def _with_user_code(problem: Problem, key: str, name: str, data: Any) -> Problem
             raise InputError("model.free: nothing is left to infer")
         spec = target.arrange(model, {name: value.shape for name, value in latents.items()}, ())
         arguments = target.Conditions(problem.inputs, data, np.zeros(target.BASELINES)), np.zeros(spec.size)
-        programs = jax.jit(partial(target.gradient, spec)).lower(*arguments), jax.jit(partial(target.record, spec)).lower(*arguments[0][:2], arguments[1])
+        programs = (
+            jax.jit(partial(target.gradient, spec)).lower(*arguments),
+            jax.jit(partial(target.record, spec)).lower(*arguments[0][:2], arguments[1]),
+        )
     program = digest("".join(program.as_text() for program in programs))[:16]
     return replace(problem, user_code=True, checksums=problem.checksums | {key: program})
 
@@ -110,8 +119,16 @@ def ode_problem(settings: Settings, model: OdeSettings) -> Problem:
     times = stated.get("times")
     if observation and times is None:
         rows = observation.data
-        if rows.ndim != 2 or rows.shape[1] < 2 or rows[0, 0] < 0 or rows[-1, 0] <= 0 or np.any(np.diff(rows[:, 0]) <= 0):
-            raise InputError(f"{settings.data.path} must have a column of increasing times from 0 on, then one for each variable")
+        if (
+            rows.ndim != 2
+            or rows.shape[1] < 2
+            or rows[0, 0] < 0
+            or rows[-1, 0] <= 0
+            or np.any(np.diff(rows[:, 0]) <= 0)
+        ):
+            raise InputError(
+                f"{settings.data.path} must have a column of increasing times from 0 on, then one for each variable"
+            )
         times, observation = rows[:, 0].tolist(), observation._replace(data=rows[:, 1:])
     count = settle("model.times", model.times, times and len(times), _MOCK_TIMES)
     duration = settle("model.duration", model.duration, times and times[-1], _MOCK_DURATION)
@@ -126,11 +143,15 @@ def ode_problem(settings: Settings, model: OdeSettings) -> Problem:
         raise InputError("model.parameters.initial_state must be a list, with one number for each variable")
     size = len(stated_values["initial_state"])
     if observation and observation.data.shape != (count, size):
-        raise InputError(f"data.path has {observation.data.shape[-1]} variables, but model.parameters.initial_state has {size}")
+        raise InputError(
+            f"data.path has {observation.data.shape[-1]} variables, but model.parameters.initial_state has {size}"
+        )
     try:
         inspect.signature(rhs).bind(0, 0, **{name: 0 for name in stated_values if name != "initial_state"})
     except TypeError as error:
-        raise InputError(f"model.parameters does not suit {model.rhs.target}: {error}; see model/system in docs/settings.md") from None
+        raise InputError(
+            f"model.parameters does not suit {model.rhs.target}: {error}; see model/system in docs/settings.md"
+        ) from None
     if not model.free:
         raise InputError("model.free: nothing is left to infer")
     fixed, priors = split_free(stated_values, model.free, model.priors)
@@ -152,14 +173,21 @@ def ode_problem(settings: Settings, model: OdeSettings) -> Problem:
 
 def custom_problem(settings: Settings, model: CustomSettings) -> Problem:
     observation, _ = _read(settings)
-    if observation and observation.data.ndim == 2 and observation.data.shape[1] == 1 and not observation.truth["parameters"]:
+    if (
+        observation
+        and observation.data.ndim == 2
+        and observation.data.shape[1] == 1
+        and not observation.truth["parameters"]
+    ):
         observation = observation._replace(data=observation.data[:, 0])  # A table of one column is a vector.
     data = observation and observation.data
     spec = CustomModel(_import("model._target_", model.target), json.dumps(model.arguments, sort_keys=True))
     with _blaming("model._target_", model.target):
         sites = _sites(spec, {}, data)
     if "data" not in sites or (observation and not sites["data"][1]):
-        raise InputError(f'model._target_={model.target} must observe its first argument: numpyro.sample("data", …, obs=data)')
+        raise InputError(
+            f'model._target_={model.target} must observe its first argument: numpyro.sample("data", …, obs=data)'
+        )
     latents = [name for name, (_, observed) in sites.items() if not observed and name != "data"]
     refuse_unknown("model.parameters", model.parameters, latents)
     refuse_unknown("model.free", model.free or (), latents)

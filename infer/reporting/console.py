@@ -19,7 +19,9 @@ LOG_ONLY = {"log_only": True}
 _LINE_SECONDS = 10
 _MAX_ROWS = 40
 # Names and paths come from users, so nothing in them is markup.
-_messages, _results = (Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True) for stderr in (True, False))
+_messages, _results = (
+    Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True) for stderr in (True, False)
+)
 
 
 class _Handler(logging.Handler):
@@ -45,8 +47,14 @@ class Progress:
     """Bars on a terminal. The log, and output that is not a terminal, get a plain line now and then."""
 
     def __init__(self) -> None:
-        columns = rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn(), rich.progress.MofNCompleteColumn()
-        self._bars = rich.progress.Progress(*columns, console=_messages, transient=True, disable=not _messages.is_terminal)
+        columns = (
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.MofNCompleteColumn(),
+        )
+        self._bars = rich.progress.Progress(
+            *columns, console=_messages, transient=True, disable=not _messages.is_terminal
+        )
         self._rows: dict[str, rich.progress.TaskID] = {}
         self._next_line = 0.0
 
@@ -101,7 +109,12 @@ def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "") -
 
 def show_stages(stages: dict[str, dict[str, Any]]) -> None:
     rows = [
-        [name, stage["source"], *(f"{stage[key]:.2f}" for key in ("trace_s", "compile_s", "load_s")), f"{stage['memory_bytes'] / 2**20:.1f}"]
+        [
+            name,
+            stage["source"],
+            *(f"{stage[key]:.2f}" for key in ("trace_s", "compile_s", "load_s")),
+            f"{stage['memory_bytes'] / 2**20:.1f}",
+        ]
         for name, stage in stages.items()
     ]
     _show_table(["stage", "source", "trace (s)", "compile (s)", "load (s)", "memory (MiB)"], rows)

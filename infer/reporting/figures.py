@@ -28,7 +28,9 @@ def _label(name: str) -> str:
 
 def _wavenumber_axis(axes: Any) -> None:
     axes.set(xscale="log", xlabel="k [h/Mpc]")
-    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter(), minor_formatter=NullFormatter()
+    )
 
 
 def _scalars(results: Results) -> dict[str, np.ndarray]:
@@ -47,7 +49,9 @@ def slices(results: Results) -> Figure | None:
     data = data / max(data.mean(), 1e-30) - 1 if counts else data
     observed, initial = (2.5 * float(np.std(field)) for field in (data, estimate["linear"] if truth is None else truth))
     panels = [("Data", data, observed), (f"{kind}: tracers", estimate["density"], observed)]
-    panels += [("Truth: linear field", truth, initial)] * (truth is not None) + [(f"{kind}: linear field", estimate["linear"], initial)]
+    panels += [("Truth: linear field", truth, initial)] * (truth is not None) + [
+        (f"{kind}: linear field", estimate["linear"], initial)
+    ]
     panels += [("Posterior sd: linear field", results.fields["sd"]["linear"], None)] if results.fields else []
     columns = 2 if len(panels) == 4 else 3
     figure, grid = _grid(-(-len(panels) // columns), columns, 3.9, 3.3)
@@ -73,7 +77,14 @@ def spectra(results: Results) -> Figure | None:
     power.plot(linear.k, linear.first, label=kind)
     if (draws := results.fields.get("draws", {}).get("linear")) is not None:
         for index, draw in enumerate(draws[:MAX_PANELS, -1]):
-            power.plot(linear.k, cross_spectra(draw, draw, box).first, color="C1", alpha=0.6, linewidth=1, label=None if index else "posterior draws")
+            power.plot(
+                linear.k,
+                cross_spectra(draw, draw, box).first,
+                color="C1",
+                alpha=0.6,
+                linewidth=1,
+                label=None if index else "posterior draws",
+            )
     if truth is not None:
         power.plot(linear.k, linear.second, **_TRUTH, label="truth")
         correlation.plot(linear.k, linear.correlation, label=f"linear field: {kind} × truth")

@@ -13,8 +13,16 @@ from .results import Results
 from .summary import findings, headline, parameter_table
 
 _SECTIONS = [
-    (figures.slices, "Slices", "One cell thick, through the middle of the box. The linear field is extrapolated to z = 0."),
-    (figures.spectra, "Spectra", "A fit or a mean loses power where the data are weak. Single draws should follow the truth."),
+    (
+        figures.slices,
+        "Slices",
+        "One cell thick, through the middle of the box. The linear field is extrapolated to z = 0.",
+    ),
+    (
+        figures.spectra,
+        "Spectra",
+        "A fit or a mean loses power where the data are weak. Single draws should follow the truth.",
+    ),
     (figures.trajectory, "Trajectory", "Points are the data, lines the estimate, and bands ± 2 sd of the posterior."),
     (figures.traces, "Traces", "One colour for each chain, after warm-up. A dashed line is the truth."),
     (figures.corner, "Posterior", f"Contours hold 68% and 95% of the draws, for at most {figures.MAX_PANELS} scalars."),
@@ -28,7 +36,9 @@ def render(results: Results, summary: dict[str, Any], settings: str) -> str:
             image = io.BytesIO()
             figure.savefig(image, format="png", dpi=100)
             sections.append({"title": title, "caption": caption, "png": base64.b64encode(image.getvalue()).decode()})
-    template = jinja2.Template(Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"), autoescape=True)
+    template = jinja2.Template(
+        Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8"), autoescape=True
+    )
     titles, rows = parameter_table(summary)
     return template.render(
         summary=summary,

@@ -27,7 +27,9 @@ def _fit(results: Results) -> dict[str, Any]:
     return {
         "converged": attributes["converged"],
         "faults": verdict.fit_faults(attributes),
-        "parameters": {name: {"mean": float(value), "sd": float(errors.get(name, np.nan))} for name, value in values.items()},
+        "parameters": {
+            name: {"mean": float(value), "sd": float(errors.get(name, np.nan))} for name, value in values.items()
+        },
         "gradient_evaluations": {"fit": attributes["gradient_evaluations"]},
         "fit": {key: attributes[key] for key in shown if key in attributes},
     }
@@ -43,7 +45,11 @@ def summarise(results: Results) -> dict[str, Any]:
             "converged": not faults,
             "faults": faults,
             "parameters": {
-                name: {"mean": float(values[name].mean(dtype=float)), "sd": float(values[name].std(dtype=float)), **entry._asdict()}
+                name: {
+                    "mean": float(values[name].mean(dtype=float)),
+                    "sd": float(values[name].std(dtype=float)),
+                    **entry._asdict(),
+                }
                 for name, entry in scalars.items()
             },
             "bands": {label: entry._asdict() for label, entry in bands.items()},
@@ -57,7 +63,9 @@ def summarise(results: Results) -> dict[str, Any]:
         if name in summary["parameters"]:
             summary["parameters"][name]["truth"] = float(value)
     if "bands" in results.about and "linear" in truth["fields"]:
-        spectra = cross_spectra(results.estimates["linear"], truth["fields"]["linear"], results.about["attributes"]["box"])
+        spectra = cross_spectra(
+            results.estimates["linear"], truth["fields"]["linear"], results.about["attributes"]["box"]
+        )
         summary["cross_correlation"] = {"k": spectra.k.round(5).tolist(), "r": spectra.correlation.round(5).tolist()}
     return _finite(summary)
 
@@ -75,7 +83,10 @@ def parameter_table(summary: dict[str, Any]) -> tuple[list[str], list[list[str]]
     titles = {"mean": "mean" if "draws" in summary else "fit", "r_hat": "R-hat", "ess": "ESS"}
     parameters = summary["parameters"]
     keys = [key for key in formats if any(key in row for row in parameters.values())]
-    rows = [[name, *("–" if row.get(key) is None else format(row[key], formats[key]) for key in keys)] for name, row in parameters.items()]
+    rows = [
+        [name, *("–" if row.get(key) is None else format(row[key], formats[key]) for key in keys)]
+        for name, row in parameters.items()
+    ]
     return ["parameter", *(titles.get(key, key) for key in keys)], rows
 
 
@@ -89,7 +100,9 @@ def findings(summary: dict[str, Any]) -> list[str]:
         )
         if bands := summary["bands"].values():
             r_hat = max(band["r_hat"] or np.inf for band in bands)
-            lines.append(f"The field's power in {len(bands)} bands: R-hat at most {r_hat:.3f}, ESS at least {min(band['ess'] for band in bands):.0f}.")
+            lines.append(
+                f"The field's power in {len(bands)} bands: R-hat at most {r_hat:.3f}, ESS at least {min(band['ess'] for band in bands):.0f}."
+            )
     else:
         lines.append(f"L-BFGS took {fit['iterations']} iterations and {gradients['fit']:,} gradients.")
         if fit.get("log_evidence") is not None:

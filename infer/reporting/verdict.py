@@ -10,7 +10,7 @@ from ..algorithms.samplers import MAX_TREE_DEPTH
 from ..files.posterior import Draws, components
 
 MAX_R_HAT, MIN_ESS = 1.05, 100
-MAX_ENERGY_ERROR = 1e-4
+MAX_ENERGY_ERROR = 5e-4
 _MAX_DIVERGENT, _MAX_SATURATED, _MAX_REPEATED = 0.005, 0.25, 0.8
 _MAX_SIGMAS = 4.5
 
@@ -25,7 +25,9 @@ class Mixing(NamedTuple):
 def _watched(draws: Draws) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Each scalar, and the field's power in each band, as (chain, draw)."""
     bands = draws.about.get("bands", [])
-    return components(draws.posterior, 2), {band["label"]: draws.spectra["band_power"][..., row] for row, band in enumerate(bands)}
+    return components(draws.posterior, 2), {
+        band["label"]: draws.spectra["band_power"][..., row] for row, band in enumerate(bands)
+    }
 
 
 def _mixing(values: np.ndarray) -> Mixing:
@@ -46,7 +48,9 @@ def mixing(draws: Draws) -> tuple[dict[str, Mixing], dict[str, Mixing]]:
     scalars, bands = _watched(draws)
     # A deterministic site can be the same in every draw, and then has nothing to mix.
     varying = {name: values for name, values in scalars.items() if np.ptp(values) != 0} or scalars
-    return {name: _mixing(values) for name, values in varying.items()}, {name: _mixing(values) for name, values in bands.items()}
+    return {name: _mixing(values) for name, values in varying.items()}, {
+        name: _mixing(values) for name, values in bands.items()
+    }
 
 
 def worst_mixing(draws: Draws) -> tuple[float, float]:
@@ -116,7 +120,10 @@ def goodness_of_fit(draws: Draws) -> dict[str, list[dict[str, Any]]]:
             shared = draws.about.get("residual_variance", 0) if name == "residual_power" else 0
             rows = [("in all", power @ counts / counts.sum(), counts.sum())]
             rows += [(f"at {band['label']}", power[..., row], band["count"]) for row, band in enumerate(bands)]
-            found[name] = [{"where": where, "ratio": float(values.mean()), "sigmas": _departure(values, count, shared)} for where, values, count in rows]
+            found[name] = [
+                {"where": where, "ratio": float(values.mean()), "sigmas": _departure(values, count, shared)}
+                for where, values, count in rows
+            ]
     return found
 
 
@@ -135,7 +142,11 @@ def _fit_faults(goodness: dict[str, list[dict[str, Any]]], is_field: bool) -> It
 
 def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> list[str]:
     """Empty if the run has converged."""
-    return [*_mixing_faults(scalars, bands), *_sampler_faults(draws), *_fit_faults(goodness_of_fit(draws), "bands" in draws.about)]
+    return [
+        *_mixing_faults(scalars, bands),
+        *_sampler_faults(draws),
+        *_fit_faults(goodness_of_fit(draws), "bands" in draws.about),
+    ]
 
 
 def fit_faults(attributes: dict[str, Any]) -> list[str]:

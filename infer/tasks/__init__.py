@@ -46,8 +46,12 @@ def _cache(settings: Settings) -> ExecutableCache:
 
 def _limits(settings: Settings) -> dict[str, Any]:
     """For each task that this run includes, the limits on its length. None is no limit."""
-    limits: dict[str, Any] = {"simulate": []} if settings.task == "simulate" else {"fit": [settings.optimizer.iterations]}
-    return limits | ({"sample": [settings.sampler.draws, settings.sampler.target_ess]} if settings.task == "sample" else {})
+    limits: dict[str, Any] = (
+        {"simulate": []} if settings.task == "simulate" else {"fit": [settings.optimizer.iterations]}
+    )
+    return limits | (
+        {"sample": [settings.sampler.draws, settings.sampler.target_ess]} if settings.task == "sample" else {}
+    )
 
 
 def _pending(settings: Settings, folder: RunFolder) -> list[str]:
@@ -61,7 +65,9 @@ def _pending(settings: Settings, folder: RunFolder) -> list[str]:
     pending = [task for task, limits in _limits(settings).items() if not is_done(task, limits)]
     results = [name for name in (FIT, POSTERIOR) if (folder / name).exists()]
     if results and pending and settings.task != "simulate" and not (folder / CHECKPOINT).exists():
-        raise InputError(f"run_dir: {folder.path} has {results[-1]} but no {CHECKPOINT} to continue from; choose another run_dir")
+        raise InputError(
+            f"run_dir: {folder.path} has {results[-1]} but no {CHECKPOINT} to continue from; choose another run_dir"
+        )
     return pending
 
 
@@ -118,7 +124,10 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
     if settings.task == "simulate" and settings.data.path is not None:
         raise InputError("task=simulate draws a mock, so it takes no data.path")
     # An executable that came from JAX's own cache can be saved and loaded, but then fails.
-    with _jax_options(jax_enable_x64=settings.precision == "float64", jax_enable_compilation_cache=False), console.logging_to_terminal():
+    with (
+        _jax_options(jax_enable_x64=settings.precision == "float64", jax_enable_compilation_cache=False),
+        console.logging_to_terminal(),
+    ):
         problem = pose(settings)
         resolved = problem.settings.model_dump() | {"checksums": problem.checksums}
         name = f"{experiment}-{settings_hash(resolved)}"
@@ -137,6 +146,8 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
             except Exception as error:
                 log.error("%s", error, exc_info=not isinstance(error, Interrupted), extra=console.LOG_ONLY)
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                    raise RunError(f"The disk of {folder.path} is full. The last checkpoint is whole; the same command continues from it.") from None
+                    raise RunError(
+                        f"The disk of {folder.path} is full. The last checkpoint is whole; the same command continues from it."
+                    ) from None
                 raise
     return folder.path

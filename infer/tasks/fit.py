@@ -36,7 +36,9 @@ def _job(session: Session) -> lbfgs.Fit:
 
 
 def _gradient(job: lbfgs.Fit) -> curvature.Gradient:
-    return lambda position: np.asarray(job.stages.run(gradient, replace(job.target, holds_scalars=False), job.conditions, position)[1])
+    return lambda position: np.asarray(
+        job.stages.run(gradient, replace(job.target, holds_scalars=False), job.conditions, position)[1]
+    )
 
 
 def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -45,8 +47,14 @@ def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str
     if found is None:
         return {}, {"converged": False, "definite": False}
     # Differences over one sd along each axis of the Gaussian carry it into the model's own units.
-    ahead, behind = ([session.outputs(session.record(job.conditions, position + sign * axis))[0] for axis in found.root.T] for sign in (1, -1))
-    errors = {name: np.sqrt(sum((a[name] - b[name]) ** 2 / 4 for a, b in zip(ahead, behind, strict=True))) for name in ahead[0]}
+    ahead, behind = (
+        [session.outputs(session.record(job.conditions, position + sign * axis))[0] for axis in found.root.T]
+        for sign in (1, -1)
+    )
+    errors = {
+        name: np.sqrt(sum((a[name] - b[name]) ** 2 / 4 for a, b in zip(ahead, behind, strict=True)))
+        for name in ahead[0]
+    }
     converged = found.distance < _CLOSE_ENOUGH * np.sqrt(len(position))
     return {"errors": errors}, {"converged": converged, "definite": True, "log_evidence": found.log_evidence}
 
@@ -57,11 +65,18 @@ def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) ->
     weights = (np.arange(len(position)) >= held).astype(position.dtype)
     if "_stiffness" in sites:  # Undo the model's preconditioner, to give the Hessian in its white noise.
         weights[job.target.scalar_count :] = sites["_stiffness"].ravel() ** 2
-    found = curvature.diagonal(_gradient(job), position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST))
+    found = curvature.diagonal(
+        _gradient(job), position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST)
+    )
     diagonal = {name.lstrip("_"): part for name, part in job.target.split(found.diagonal).items() if part.any()}
     # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
     rms = float(np.sqrt(np.mean(slope[held:].astype(float) ** 2)))
-    attributes = {"converged": rms <= job.tolerance, "gradient_rms": rms, "hessian_trace": found.trace, "hessian_trace_error": found.trace_error}
+    attributes = {
+        "converged": rms <= job.tolerance,
+        "gradient_rms": rms,
+        "hessian_trace": found.trace,
+        "hessian_trace_error": found.trace_error,
+    }
     return {"hessian_diagonal": diagonal}, attributes
 
 
@@ -74,10 +89,14 @@ def rehearse(session: Session) -> None:
 
 def fit(session: Session, progress: Progress) -> None:
     problem, job = session.problem, _job(session)
-    Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, problem.settings.checkpoint_seconds).run([job], 1)
+    Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, problem.settings.checkpoint_seconds).run(
+        [job], 1
+    )
     position, energy, _ = job.best()
     if not np.isfinite(energy):
-        raise RunError("The model's log density or its gradient is not finite at any start; check the priors and the data")
+        raise RunError(
+            "The model's log density or its gradient is not finite at any start; check the priors and the data"
+        )
     session.save_checkpoint(fit=job.state)
 
     sites = session.record(job.conditions, position)

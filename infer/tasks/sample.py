@@ -44,7 +44,20 @@ def _chains(session: Session) -> list[Chain]:
             start = session.start(index, hold=False)
             state = chain.initial_state(start, session.outputs(session.record(conditions[0], start))[0])
         stages, on_device = devices[index % len(devices)], conditions[index % len(devices)]
-        chains.append(Chain(stages, session.target, on_device, settings.sampler, settings.seed, index, session.fit_target, groups, session.problem.fields, state))
+        chains.append(
+            Chain(
+                stages,
+                session.target,
+                on_device,
+                settings.sampler,
+                settings.seed,
+                index,
+                session.fit_target,
+                groups,
+                session.problem.fields,
+                state,
+            )
+        )
     return chains
 
 

@@ -36,7 +36,9 @@ class Session:
         mock, _ = self.folder.load(MOCK)
         if not mock or self.stages.rehearsal:
             truth = {name: np.asarray(value, float) for name, value in problem.values.items()}
-            sites = self.stages.run(target.mock, problem.model, problem.inputs, truth, key_words(problem.settings.data.seed, Stream.MOCK))
+            sites = self.stages.run(
+                target.mock, problem.model, problem.inputs, truth, key_words(problem.settings.data.seed, Stream.MOCK)
+            )
             values, fields = self.outputs(sites)
             mock = {"data": np.asarray(sites["data"]), "parameters": values | truth, "fields": fields}
             if not np.isfinite(mock["data"]).all():
@@ -73,7 +75,9 @@ class Session:
 
     def record(self, conditions: Conditions, position: np.ndarray) -> dict[str, np.ndarray]:
         """The model's sites at a flat vector."""
-        return jax.tree.map(np.asarray, self.stages.run(target.record, self.target, conditions.inputs, conditions.data, position))
+        return jax.tree.map(
+            np.asarray, self.stages.run(target.record, self.target, conditions.inputs, conditions.data, position)
+        )
 
     def outputs(self, sites: dict[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The parameters and the fields among a model's sites."""

@@ -21,7 +21,9 @@ def _snapshots(session: Session) -> Iterator[tuple[float, Particles]]:
     sim, cosmo = problem.model.sim, cosmology_of(problem.values, problem.inputs)
     progress = session.stages.run(snapshots.begin, sim, cosmo, linear)
     for redshift in problem.settings.snapshots or ():
-        progress, particles = session.stages.run(snapshots.segment, sim, cosmo, progress, np.float64(1 / (1 + redshift)))
+        progress, particles = session.stages.run(
+            snapshots.segment, sim, cosmo, progress, np.float64(1 / (1 + redshift))
+        )
         yield redshift, particles
 
 

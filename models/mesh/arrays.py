@@ -46,7 +46,9 @@ def _acceleration(grid: Grid, force: Force, coordinates: jax.Array) -> jax.Array
         return float(force.scale[axis]) * sum(terms[1:], terms[0]).ravel()
 
     gradient = jnp.stack([difference(axis) for axis in range(3)])
-    terms = [share * gradient.at[:, index].get(mode="promise_in_bounds") for index, share in _corners(grid, coordinates)]
+    terms = [
+        share * gradient.at[:, index].get(mode="promise_in_bounds") for index, share in _corners(grid, coordinates)
+    ]
     return sum(terms[1:], terms[0])
 
 

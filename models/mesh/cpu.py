@@ -82,7 +82,13 @@ def _scatter(name: str, grid: Grid, coordinates: jax.Array, factors: Any, values
 
 
 def _gather(
-    name: str, grid: Grid, coordinates: jax.Array, field: jax.Array, factors: Any, values: jax.Array | None, *updated: jax.Array
+    name: str,
+    grid: Grid,
+    coordinates: jax.Array,
+    field: jax.Array,
+    factors: Any,
+    values: jax.Array | None,
+    *updated: jax.Array,
 ) -> list[jax.Array]:
     lattice, dtype = coordinates.shape[1:], coordinates.dtype
     padded = jax.ShapeDtypeStruct(np.add(grid.shape, kernels.GHOSTS).tolist(), dtype)

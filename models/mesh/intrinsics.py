@@ -98,7 +98,9 @@ class _Stencil:
     def across(self, kind: str, axis: int) -> dict[int, Any]:
         """The weight of each node along x or y, in every lane."""
         columns = enumerate(widened(self.order, kind).T)
-        return {node: self._polynomial(np.outer(column, np.ones(LANES)), axis) for node, column in columns if column.any()}
+        return {
+            node: self._polynomial(np.outer(column, np.ones(LANES)), axis) for node, column in columns if column.any()
+        }
 
     def row(self, i: int, j: int) -> Any:
         add, multiply = self.builder.add, self.builder.mul
@@ -130,7 +132,9 @@ def read(_: Any, site: Any, order: Any, terms: Any, factors: Any) -> Any:
                 for j, y_weight in stencil.across(y, 1).items():
                     line = stencil.multiply_add(builder.load(stencil.row(i, j), align=4), y_weight, line)
                 plane = stencil.multiply_add(line, x_weight, plane)
-            total = stencil.multiply_add(plane, stencil.multiply_add(stencil.along_z(z), stencil.broadcast(factor)), total)
+            total = stencil.multiply_add(
+                plane, stencil.multiply_add(stencil.along_z(z), stencil.broadcast(factor)), total
+            )
         real = stencil.vector.element
         name = f"llvm.vector.reduce.fadd.v{LANES}f{site[-1].bitwidth}"
         reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(real, [real, stencil.vector]), name)

@@ -168,7 +168,11 @@ def _gather(name: str, real: Any, order: int) -> Kernel:
                 site, p = _site(s, mesh, 0, cells, fractions, turn), block * BLOCK + turn
                 # Every read comes before any write, which as far as LLVM knows might change the mesh.
                 if slope:
-                    x, y, z = read(site, order, "Www", one), read(site, order, "wWw", one), read(site, order, "wwW", one)
+                    x, y, z = (
+                        read(site, order, "Www", one),
+                        read(site, order, "wWw", one),
+                        read(site, order, "wwW", one),
+                    )
                     weight = per_cell * values[p] if s.weighted else per_cell
                     if s.weighted:
                         second[p] = read(site, order, "www", one)

@@ -17,7 +17,11 @@ K = 0.3
 
 def main(plot):
     linear, names = jax.numpy.asarray(gadget_run()[0]), available()
-    calls = {(name, case): partial(jax.jit(CODES[name](64, *case).positions), linear, 0.3111) for name in names for case in CASES}
+    calls = {
+        (name, case): partial(jax.jit(CODES[name](64, *case).positions), linear, 0.3111)
+        for name in names
+        for case in CASES
+    }
     times, errors = interleaved(calls, rounds=3), {}
     header("code", "mesh", "steps", "seconds", *(f"power ratio / correlation at k = {k}" for k in (0.1, K, 0.5)))
     for (name, case), call in calls.items():
@@ -29,7 +33,9 @@ def main(plot):
 
     figure = Figure(figsize=(6.5, 4.2), layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log", xlabel="seconds for one simulation of 64³ particles")
-    axes.set(ylabel=f"power of the error / GADGET-4's, at k = {K} h/Mpc", title="Labels give the mesh factor and the steps")
+    axes.set(
+        ylabel=f"power of the error / GADGET-4's, at k = {K} h/Mpc", title="Labels give the mesh factor and the steps"
+    )
     for name in names:
         points = [(times[name, case], errors[name, case]) for case in CASES]
         axes.plot(*zip(*points, strict=True), "o-", label=name)

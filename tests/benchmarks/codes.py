@@ -41,7 +41,9 @@ class Pmwd:
         self.conf = pmwd.Configuration(CELL, (n,) * 3, mesh_shape=mesh_factor, a_start=A_START, a_nbody_maxstep=longest)
 
     def _cosmology(self, omega_m, sigma8):
-        return self.pmwd.boltzmann(self.pmwd.Cosmology.from_sigma8(self.conf, sigma8, Omega_m=omega_m, **FIXED), self.conf)
+        return self.pmwd.boltzmann(
+            self.pmwd.Cosmology.from_sigma8(self.conf, sigma8, Omega_m=omega_m, **FIXED), self.conf
+        )
 
     def _evolve(self, modes, cosmo):
         return self.pmwd.nbody(*self.pmwd.lpt(modes, cosmo, self.conf), cosmo, self.conf)[0]
@@ -49,7 +51,10 @@ class Pmwd:
     def density(self, noise, omega_m, sigma8):
         cosmo = self._cosmology(omega_m, sigma8)
         particles = self._evolve(self.pmwd.linear_modes(noise, cosmo, self.conf), cosmo)
-        return self.pmwd.scatter(particles, self.conf, mesh=jnp.zeros_like(noise), cell_size=CELL) / self.mesh_factor**3 - 1
+        return (
+            self.pmwd.scatter(particles, self.conf, mesh=jnp.zeros_like(noise), cell_size=CELL) / self.mesh_factor**3
+            - 1
+        )
 
     def positions(self, linear, omega_m):
         cosmo = self._cosmology(omega_m, 0.8)

@@ -64,14 +64,21 @@ def scan():
             current = nbody.step(sim, current, coefficients)
         return current
 
-    times = interleaved({"scan": partial(jax.jit(nbody.integrate, static_argnums=0), sim, state, table), "loop": python_loop})
+    times = interleaved(
+        {"scan": partial(jax.jit(nbody.integrate, static_argnums=0), sim, state, table), "loop": python_loop}
+    )
     print(f"\nThe scan takes {times['scan'] / times['loop']:.2f} of the time of a Python loop over the same step.")
 
 
 def _command(folder, *overrides):
     """The stages' records, and the seconds from the process's start to its first line of progress."""
     run_dir = tempfile.mkdtemp(dir=folder)
-    command = [Path(sys.executable).with_name("retrodict"), f"run_dir={run_dir}", f"cache_dir={folder}/cache", *overrides]
+    command = [
+        Path(sys.executable).with_name("retrodict"),
+        f"run_dir={run_dir}",
+        f"cache_dir={folder}/cache",
+        *overrides,
+    ]
     start, first_progress = time.perf_counter(), None
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         for line in process.stderr:
@@ -91,7 +98,9 @@ def solvers():
         for name, stage in cold.items():
             row(name, stage["trace_s"], stage["compile_s"], stage["compile_s"] / cold["gradient"]["compile_s"])
         warm, _ = _command(folder, *SHORT, "seed=1", "data.seed=1", "model.parameters.sigma8=0.7", "sampler.draws=6")
-        print(f"\nCold: {_total(cold):.1f} s. A second process: {_total(warm):.2f} s, or 1/{_total(cold) / _total(warm):.0f}.")
+        print(
+            f"\nCold: {_total(cold):.1f} s. A second process: {_total(warm):.2f} s, or 1/{_total(cold) / _total(warm):.0f}."
+        )
         libraries = "import jax, numpyro, hydra, h5py, numba, tensorflow_probability.substrates.jax.optimizer"
         imports, first = [], []
         for seed in range(3):
@@ -99,7 +108,9 @@ def solvers():
             subprocess.run([sys.executable, "-c", libraries], check=True)
             imports.append(time.perf_counter() - start)
             first.append(_command(folder, "task=fit", "optimizer.iterations=1", f"data.seed={seed}")[1])
-        print(f"First gradient after {np.median(first):.2f} s; importing the libraries takes {np.median(imports):.2f} s.")
+        print(
+            f"First gradient after {np.median(first):.2f} s; importing the libraries takes {np.median(imports):.2f} s."
+        )
 
 
 def plain_ode_time(outputs):
@@ -131,7 +142,9 @@ def snapshot_growth(count):
     from retrodict.models import Cosmology, Simulation, stream_snapshots
 
     sim, linear = Simulation(96, 384.0, mesh_factor=1), arguments(96)[0]
-    program = jax.jit(lambda linear: stream_snapshots(sim, Cosmology(), linear, np.linspace(0, 3, count), lambda *_: None))
+    program = jax.jit(
+        lambda linear: stream_snapshots(sim, Cosmology(), linear, np.linspace(0, 3, count), lambda *_: None)
+    )
     program = program.lower(linear).compile()
     return peak_growth(lambda: (program(linear), jax.effects_barrier()))
 

@@ -17,8 +17,14 @@ def check_against_cpu():
     header("32³ on " + jax.devices()[0].device_kind, "relative difference from the CPU")
     for assignment, tolerance in (("cic", 3e-2), ("tsc", 1e-3)):  # Rounding takes some particles across CIC's kinks.
         gradient = reference_gradient(Retrodict(32, 2, 10, assignment))
-        results = [jax.tree.leaves(gradient(*jax.device_put(arguments(32), device))) for device in (jax.devices()[0], jax.devices("cpu")[0])]
-        error = max(float(np.linalg.norm(np.asarray(a) - np.asarray(b)) / np.linalg.norm(b)) for a, b in zip(*results, strict=True))
+        results = [
+            jax.tree.leaves(gradient(*jax.device_put(arguments(32), device)))
+            for device in (jax.devices()[0], jax.devices("cpu")[0])
+        ]
+        error = max(
+            float(np.linalg.norm(np.asarray(a) - np.asarray(b)) / np.linalg.norm(b))
+            for a, b in zip(*results, strict=True)
+        )
         row(assignment, error)
         if not error < tolerance:
             raise SystemExit("The device and the CPU disagree.")
@@ -65,12 +71,19 @@ def scaling(options):
     times = interleaved(calls | {"stream": streaming}, options.rounds)
     header("gradient", "seconds", "ns per particle", "relative to 64³")
     for name, case in cases.items():
-        row(name, times[name], round(1e9 * times[name] / case[0] ** 3), times[name] / case[0] ** 3 / (times["64³"] / 64**3))
+        row(
+            name,
+            times[name],
+            round(1e9 * times[name] / case[0] ** 3),
+            times[name] / case[0] ** 3 / (times["64³"] / 64**3),
+        )
     # The least that a step and its adjoint can move in this design: 33 passes over a vector for each particle, and 3
     # Poisson solves. Each makes 6 one-dimensional transforms and 3 copies, which read and write a mesh.
     moved = 10 * (33 * 12 + 3 * 9 * 2 * 4) * options.largest**3 / times[f"{options.largest}³"]
     bandwidth = 30 * 2**28 / times["stream"]
-    print(f"\nAt {options.largest}³ the gradient moves {moved / 1e9:.1f} of {bandwidth / 1e9:.1f} GB/s: {moved / bandwidth:.0%}.")
+    print(
+        f"\nAt {options.largest}³ the gradient moves {moved / 1e9:.1f} of {bandwidth / 1e9:.1f} GB/s: {moved / bandwidth:.0%}."
+    )
 
 
 if __name__ == "__main__":
