@@ -26,14 +26,14 @@ sampler:
   chains: 4
   warmup: null # Rounds; by default as many as the chain needs
   draws: 4000 # Per chain, at most
-  target_ess: 200
+  target_ess: 120
   learn: true # false keeps the field in the model's own coordinates
   field_draws: 4 # Per chain, at most
 
 optimizer:
   iterations: 200
   starts: 1
-  tolerance: 0.01
+  tolerance: null # 0.01 for a field, and 1e-6 for other models
   probes: 8
 
 hydra:

@@ -47,6 +47,8 @@ def _job(config: DictConfig) -> None:
 
     try:
         _execute(config, HydraConfig.get())
+    except (InputError, RunError, OmegaConfBaseException) as error:
+        sys.exit(_refuse(error))  # Hydra would add a line of its own.
     except Interrupted as interruption:
         # Hydra would carry on with the rest of a sweep, and Python would wait for a step that was abandoned.
         print(interruption, file=sys.stderr, flush=True)
@@ -54,13 +56,22 @@ def _job(config: DictConfig) -> None:
         os._exit(128 + interruption.signal_number)
 
 
-def run(*overrides: str) -> Path:
-    """Do what `retrodict *overrides` does, in this process, and return the run folder."""
+def _compose(overrides: tuple[str, ...]) -> DictConfig:
     with hydra.initialize_config_module(_CONFIG_MODULE, version_base="1.3"):
         try:
-            config = hydra.compose("config", list(overrides), return_hydra_config=True)
+            return hydra.compose("config", list(overrides), return_hydra_config=True)
         except _BAD_SETTINGS as error:
             raise InputError(_one_line(error)) from None
+
+
+def settings_from(*overrides: str) -> Settings:
+    """The settings that `retrodict *overrides` would have."""
+    return _settings(_compose(overrides))
+
+
+def run(*overrides: str) -> Path:
+    """Do what `retrodict *overrides` does, in this process, and return the run folder."""
+    config = _compose(overrides)
     return _execute(config, config.hydra)
 
 
@@ -104,7 +115,7 @@ def main() -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints its own trace and exits with 1.
     try:
         _job()
-    except (*_BAD_SETTINGS, RunError) as error:
+    except _BAD_SETTINGS as error:
         return _refuse(error)
     except KeyboardInterrupt:
         return 130

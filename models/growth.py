@@ -10,7 +10,7 @@ D = a and E = −3a²/7. That takes a few small matrix products, where a steppin
 the rest of a small simulation.
 """
 
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -40,7 +40,6 @@ class Growth(NamedTuple):
     second_slope: jax.Array
 
 
-@cache
 def _response(order: int) -> np.ndarray:
     """Matrices from a force at the nodes to the g and g′ that it causes in a matter-dominated a^order g, from rest."""
     antiderivative = chebyshev.chebint(_TO_SERIES, lbnd=-1, scl=_HALF_RANGE)

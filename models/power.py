@@ -29,7 +29,8 @@ def linear_power(cosmo: Cosmology, k: ArrayLike) -> jax.Array:
     A table is interpolated in the logarithms, and continued beyond its ends as a power law.
     """
     k = jnp.asarray(k)
-    # One call serves both sets of wavenumbers, so the formula is compiled once.
-    power = _unnormalised(cosmo, jnp.concatenate([SIGMA8_K, jnp.where(k == 0, 1.0, k).ravel()]))
-    variance = jnp.sum(SIGMA8_WEIGHTS * power[: SIGMA8_K.size])
+    # One call serves both sets of wavenumbers, so the formula is compiled once. The constants are copied because JAX
+    # remembers an array's precision, even after jax_enable_x64 has changed.
+    power = _unnormalised(cosmo, jnp.concatenate([SIGMA8_K.copy(), jnp.where(k == 0, 1.0, k).ravel()]))
+    variance = jnp.sum(SIGMA8_WEIGHTS.copy() * power[: SIGMA8_K.size])
     return jnp.where(k == 0, 0.0, cosmo.sigma8**2 / variance * power[SIGMA8_K.size :].reshape(k.shape))

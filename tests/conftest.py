@@ -8,7 +8,6 @@ from pathlib import Path
 import jax
 import pytest
 from hypothesis import settings
-
 from retrodict.infer import run
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)

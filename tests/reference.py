@@ -5,7 +5,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-
 from retrodict.models import Particles, Simulation, density
 from retrodict.models.spectra import cross_spectra
 

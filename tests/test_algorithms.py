@@ -13,9 +13,6 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.integrate import solve_ivp
-from scipy.stats import multivariate_normal
-
 from retrodict.infer import run
 from retrodict.infer.algorithms import lbfgs, samplers, tally, target
 from retrodict.infer.algorithms.coordinates import Coordinates, energy_in
@@ -24,6 +21,8 @@ from retrodict.infer.compilation.stages import Stages
 from retrodict.infer.errors import RunError
 from retrodict.infer.files import hdf5
 from retrodict.infer.problems.small import CustomModel
+from scipy.integrate import solve_ivp
+from scipy.stats import multivariate_normal
 
 from . import toy_models
 from .conftest import COMMAND, counting_compiles, run_summary, summary_of
@@ -57,7 +56,7 @@ def test_lbfgs_is_not_misled_by_the_size_of_the_objective(cache_dir, shift):
 
 
 def test_laplace_errors_and_evidence_are_exact_for_a_linear_model():
-    folder = run(*LINEAR, "task=fit", "optimizer.tolerance=1e-3")
+    folder = run(*LINEAR, "task=fit")
     summary, data = summary_of(folder), data_of(folder)
     mean, covariance = toy_models.linear_posterior(data)
     found, sd = summary["parameters"].values(), np.sqrt(np.diag(covariance))
@@ -98,7 +97,7 @@ def test_solvers_trace_the_model_once():
     coordinates = Coordinates(y, np.eye(3), y[:0], np.zeros((3, 0)), y[:0], np.zeros((3, 0)), np.zeros(0, int), y[:0])
     toy_models.traces.clear()
     jax.jit(lbfgs.lbfgs, static_argnums=0).trace(
-        spec, conditions, lbfgs.initial_state(np.zeros((10, 3), np.float32)), 0.1, 5
+        spec, conditions, lbfgs.initial_state(np.zeros((10, 3), np.float32)), 0.1
     )
     assert len(toy_models.traces) == 1
     walker = samplers.Walker(y, np.float32(0), y, y, y[:0])

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import h5py
 import pytest
-
 from retrodict.infer.compilation.cache import ExecutableCache
 from retrodict.infer.files import hdf5
 

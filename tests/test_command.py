@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from numpy.testing import assert_allclose, assert_array_equal
-
 from retrodict.infer import InputError, run
 from retrodict.infer.files import hdf5
 from retrodict.models import Cosmology, Simulation, stream_snapshots

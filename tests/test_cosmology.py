@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.integrate import quad, simpson, solve_ivp
-
 from retrodict.models import (
     Cosmology,
     PowerTable,
@@ -14,6 +12,7 @@ from retrodict.models import (
     transverse_distance,
 )
 from retrodict.models.growth import growth
+from scipy.integrate import quad, simpson, solve_ivp
 
 from .reference import CAMB, ORACLE
 

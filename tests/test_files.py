@@ -2,7 +2,6 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
 from retrodict.infer import InputError
 from retrodict.infer.files import gadget
 from retrodict.infer.files.atomic import replacing

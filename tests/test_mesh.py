@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-
 from retrodict.models import Particles, Simulation, density, mesh
 from retrodict.models.mesh import bridge
 

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
 from retrodict.models import (
     Cosmology,
     Simulation,
@@ -81,7 +80,9 @@ def test_gradients_of_a_field_stay_hermitian():
 @pytest.mark.parametrize("integrator", ["bullfrog", "fastpm"])
 def test_a_plane_wave_follows_the_exact_solution(integrator):
     sim, cosmo = (
-        Simulation((64, 4, 4), (64, 4, 4), steps=3, mesh_factor=1, redshift=0.5, integrator=integrator),
+        Simulation(
+            (64, 4, 4), (64, 4, 4), steps=3, mesh_factor=1, redshift=0.5, integrator=integrator, assignment="tsc"
+        ),
         Cosmology(w0=-0.8),
     )
     x, k = lattice(sim)[:, 0], 2 * np.pi / 64

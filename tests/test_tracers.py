@@ -2,7 +2,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-
 from retrodict.models import Cosmology, Particles, Simulation, density, fourier, windows
 from retrodict.models.growth import growth
 from retrodict.models.spectra import cross_spectra

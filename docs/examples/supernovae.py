@@ -3,7 +3,6 @@
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-
 from retrodict.models import Cosmology, comoving_distance
 
 

@@ -62,7 +62,7 @@ def laplace(gradient: Gradient, position: np.ndarray, energy: float) -> Laplace 
             continue
         hessian = (hessian + hessian.T) / 2
         values = np.linalg.eigvalsh(hessian)
-        if 0.5 < values[0] and values[-1] < 2:
+        if values[0] > 0.5 and values[-1] < 2:
             log_volume = np.linalg.slogdet(basis).logabsdet - np.linalg.slogdet(hessian).logabsdet / 2
             root = basis @ whitening(hessian, 10)
             distance = np.linalg.norm(gradient(position) @ root)

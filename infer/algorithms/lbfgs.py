@@ -11,12 +11,11 @@ from .loop import State
 from .target import Conditions, Target, gradient
 
 _HISTORY = 10
-_ITERATIONS_PER_STEP = 5
 _LINE_SEARCH_ITERATIONS = 20
 
 
-def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.Array, until: jax.Array) -> State:
-    """Iterate until `until` iterations are done in all."""
+def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.Array) -> State:
+    """One iteration of each start that has not stopped."""
     from tensorflow_probability.substrates.jax import optimizer
     from tensorflow_probability.substrates.jax.optimizer.lbfgs import LBfgsOptimizerResults
 
@@ -34,16 +33,19 @@ def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.A
     value, slope = jax.lax.cond(state["num_iterations"] == 0, objective, lambda _: known, state["position"])
     previous = LBfgsOptimizerResults(**state | {"objective_value": value, "objective_gradient": slope})
     # In float32, TFP would call it converged as soon as two values round to the same number. NaN turns that off.
-    return optimizer.lbfgs_minimize(
+    result = optimizer.lbfgs_minimize(
         objective,
         None,
         previous_optimizer_results=previous,
         tolerance=tolerance,
         f_relative_tolerance=np.nan,
         f_absolute_tolerance=np.nan,
-        max_iterations=until,
+        max_iterations=state["num_iterations"] + 1,
         max_line_search_iterations=_LINE_SEARCH_ITERATIONS,
-    )._asdict()
+    )
+    # Once the gradient is lost in rounding, TFP divides by zero and ruins the position, though not its value.
+    position = jnp.where(jnp.isfinite(result.position).all(axis=1, keepdims=True), result.position, state["position"])
+    return result._replace(position=position)._asdict()
 
 
 def initial_state(starts: np.ndarray) -> State:
@@ -76,8 +78,7 @@ class Fit:
     name: str = "fit"
 
     def step(self) -> None:
-        until = np.int32(min(self.iterations, int(self.state["num_iterations"]) + _ITERATIONS_PER_STEP))
-        state = self.stages.run(lbfgs, self.target, self.conditions, self.state, self.tolerance, until)
+        state = self.stages.run(lbfgs, self.target, self.conditions, self.state, self.tolerance)
         self.state = jax.block_until_ready(state)
 
     def finished(self) -> bool:

@@ -50,8 +50,9 @@ def _numpyro_draw(
     words: jax.Array,
 ) -> Draw:
     key, jitter = jax.random.split(random_key(words))
-    # A fixed length would bring some modes back to where they began.
-    steps = jnp.ceil(tuning.trajectory / tuning.step_size * jax.random.uniform(jitter, minval=0.5, maxval=1.5))
+    # Most modes share one period. A fixed step can hide their U-turn from NUTS, and a fixed length can undo HMC's move.
+    step_jitter, length_jitter = jax.random.uniform(jitter, (2,), minval=-1, maxval=1)
+    steps = jnp.ceil(tuning.trajectory / tuning.step_size * (1 + 0.5 * length_jitter))
     init, sample = hmc(
         potential_fn=differentiable(lambda y: energy_in(target, conditions, coordinates, y)),
         # Centred, like the energy, so that float32 resolves its changes.
@@ -61,7 +62,7 @@ def _numpyro_draw(
     state = init(
         ParamInfo(walker.y, walker.energy, walker.slope),
         num_warmup=0,
-        step_size=tuning.step_size,
+        step_size=tuning.step_size * (1 + 0.2 * step_jitter),
         adapt_step_size=False,
         adapt_mass_matrix=False,
         num_steps=jnp.minimum(steps, 2**MAX_TREE_DEPTH - 1).astype(int) if algorithm == "HMC" else None,

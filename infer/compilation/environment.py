@@ -6,8 +6,10 @@ import platform
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = ("jax", "numpy", "numba", "tfp_nightly", "blackjax", "scipy", "ml_dtypes", "nvidia")  # Name prefixes.
@@ -17,6 +19,13 @@ _HARMLESS_OPTIONS = ("cache", "log", "dump", "traceback", "debug_log", "platform
 
 def digest(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def program_digest(lowered: Any) -> str:
+    """Stands for all that a lowered function does, whatever code and state went into tracing it."""
+    # Large constants are not in the program's text, and JAX has no public way to them.
+    constants = [digest(np.asarray(constant).tobytes()) for constant in lowered._lowering.const_args]
+    return digest(f"{lowered.as_text()} {lowered.out_tree} {constants}")
 
 
 @cache
@@ -41,7 +50,7 @@ def _processor() -> str:
     return f"{binding.get_host_cpu_name()} {digest(binding.get_host_cpu_features().flatten())[:8]}"
 
 
-def describe(device: jax.Device) -> dict[str, str]:  # pyright: ignore[reportInvalidTypeForm]
+def describe(device: Any) -> dict[str, str]:
     """The part of a cache key that is the same for all stages on `device`, by names that users can read."""
     options = {name: value for name, value in jax.config.values.items() if not any(map(name.count, _HARMLESS_OPTIONS))}
     return _installation() | {

@@ -104,7 +104,7 @@ class Stages:
             def flat(*leaves: jax.Array) -> Any:
                 return function(spec, *jax.tree.unflatten(structure, leaves))
 
-            sharding = jax.sharding.SingleDeviceSharding(self.device)
+            sharding = jax.device_put(np.zeros(()), self.device).sharding
             with _tracing, jax.default_device(self.device):
                 start = time.perf_counter()
                 lowered = jax.jit(flat).lower(*(jax.ShapeDtypeStruct(*shape, sharding=sharding) for shape in shapes))
@@ -116,7 +116,7 @@ class Stages:
         if lowered is None:
             key["static settings"] = repr(spec)
         else:
-            key["the model's program"] = environment.digest(f"{lowered.as_text()} {lowered.out_tree}")
+            key["the model's program"] = environment.program_digest(lowered)
 
         start = time.perf_counter()
         if payload := self.cache.load(name, key):

@@ -17,7 +17,7 @@ from numpyro import handlers
 
 from ...models.ode import OdeInputs, OdeModel
 from ..algorithms import target
-from ..compilation.environment import digest
+from ..compilation.environment import digest, program_digest
 from ..errors import InputError
 from ..files import hdf5
 from ..files.tables import read_table
@@ -110,7 +110,7 @@ def _with_user_code(problem: Problem, key: str, name: str, data: Any) -> Problem
             jax.jit(partial(target.gradient, spec)).lower(*arguments),
             jax.jit(partial(target.record, spec)).lower(*arguments[0][:2], arguments[1]),
         )
-    program = digest("".join(program.as_text() for program in programs))[:16]
+    program = digest("".join(map(program_digest, programs)))[:16]
     return replace(problem, user_code=True, checksums=problem.checksums | {key: program})
 
 

@@ -32,7 +32,9 @@ def _job(session: Session) -> lbfgs.Fit:
             fields += random.standard_normal(fields.shape)
         state = lbfgs.initial_state(starts)
     conditions = session.conditions(session.stages, session.observation.data)
-    return lbfgs.Fit(session.stages, session.fit_target, conditions, settings.tolerance, settings.iterations, state)
+    # Only a field's gradient has a known scale. Other models go on until rounding stops them.
+    tolerance = settings.tolerance or (0.01 if session.problem.groups else 1e-6)
+    return lbfgs.Fit(session.stages, session.fit_target, conditions, tolerance, settings.iterations, state)
 
 
 def _gradient(job: lbfgs.Fit) -> curvature.Gradient:

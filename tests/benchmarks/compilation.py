@@ -32,7 +32,6 @@ def outer_jit_time(name, steps):
 def kernel_time():
     """Compiling the CPU loops that the reference gradient needs, which happens once for each installation."""
     import numba
-
     from retrodict.models.mesh import cpu
 
     with tempfile.TemporaryDirectory() as numba.config.CACHE_DIR:
