@@ -101,7 +101,7 @@ class FieldModel:
         window = (smoothing * compensation)[: observed.shape[0], : observed.shape[1]]
         signal = observed * window * kaiser * amplitudes / noise
         stiffness = fourier.unfold(jnp.sqrt(1 + signal**2), sim.shape, full=True)
-        white = numpyro.sample("_modes", dist.Normal(0, stiffness)) / stiffness
+        white = jnp.asarray(numpyro.sample("_modes", dist.Normal(0, stiffness))) / stiffness
         modes = fourier.unfold(amplitudes, sim.shape) * fourier.from_hartley(white)
 
         if self.linear:

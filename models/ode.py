@@ -37,7 +37,7 @@ class OdeModel:
     def __call__(self, inputs: OdeInputs, data: jax.Array | None) -> None:
         free = {name: prior.sample(name) for name, prior in inputs.priors.items()}
         trajectory = numpyro.deterministic("trajectory", self._solve(inputs.fixed, free, inputs.times))
-        observed = numpyro.sample("data", dist.Normal(trajectory, inputs.noise), obs=data)
+        observed = jnp.asarray(numpyro.sample("data", dist.Normal(trajectory, inputs.noise), obs=data))
         numpyro.deterministic("residual_power", jnp.mean(((observed - trajectory) / inputs.noise) ** 2, axis=0))
 
     def _solve(self, fixed: dict[str, Any], free: dict[str, Any], times: jax.Array) -> jax.Array:

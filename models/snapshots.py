@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jax.experimental import io_callback
 
 from . import fourier, integrators, lpt, nbody
@@ -46,7 +47,8 @@ def segment(sim: Simulation, cosmo: Cosmology, progress: Progress, a: jax.Array)
 
     def between(state: nbody.State, start: jax.Array, end: jax.Array | int) -> nbody.State:
         ends = jnp.stack([start, end])
-        return advance(sim, cosmo, state, times[ends], epoch_at(epochs, ends))[:2]
+        flow = advance(sim, cosmo, state, times[ends], epoch_at(epochs, ends))
+        return flow.displacement, flow.velocity
 
     branch = lpt.lpt_state(fields, epoch_at(epochs, -1))
     if sim.steps:
@@ -54,7 +56,9 @@ def segment(sim: Simulation, cosmo: Cosmology, progress: Progress, a: jax.Array)
         state = jax.lax.fori_loop(taken, last, lambda step, state: between(state, step, step + 1), state)
         branch = jax.lax.cond(times[-1] > times[0], lambda: between(state, last, -1), lambda: branch)
         taken = last
-    return Progress(fields, state, taken), to_particles(sim, cosmo, Flow(*branch, epoch_at(epochs, -1)), times[-1])
+    return Progress(fields, state, taken), to_particles(
+        sim, cosmo, Flow(branch[0], branch[1], epoch_at(epochs, -1)), times[-1]
+    )
 
 
 def in_time_order(sim: Simulation, redshifts: Sequence[float]) -> list[float]:
@@ -81,7 +85,7 @@ def stream_snapshots(
     cosmo, linear = jax.lax.stop_gradient((cosmo, linear))
 
     def deliver(index: Any, particles: Particles) -> None:
-        callback(ordered[int(index)], Particles(*map(np.asarray, particles)))
+        callback(ordered[int(index)], jax.tree.map(np.asarray, particles))
 
     def take(index: jax.Array, progress: Progress) -> Progress:
         progress, particles = segment(sim, cosmo, progress, jnp.asarray(scale_factors)[index])
@@ -89,7 +93,7 @@ def stream_snapshots(
         return progress
 
     progress = begin(sim, cosmo, linear)
-    if isinstance(progress.state[0], jax.core.Tracer):
+    if isinstance(progress.state[0], Tracer):
         jax.lax.fori_loop(0, len(ordered), take, progress)
         return
     # Outside `jit`, a compiled loop would be compiled again for every new callback.

@@ -24,7 +24,7 @@ def smoothing(shape: tuple[int, int, int], order: int) -> Window:
 
 
 def compensation(shape: tuple[int, int, int], assignment: str, deconvolve: bool) -> Window:
-    """What a painted field is multiplied by, so that its shot noise is white or, with `deconvolve`, its signal whole."""
+    """The factor that makes a painted field's shot noise white or, with `deconvolve`, its signal whole."""
     if deconvolve:
         return [1 / factor for factor in smoothing(shape, ORDERS[assignment])]
     polynomial = np.polynomial.Polynomial(_SHOT_NOISE[assignment])

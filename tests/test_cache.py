@@ -146,7 +146,8 @@ assert not [event for event in events if "/compile/" in event[0]], events
 def test_an_edit_to_what_a_users_model_imports_gives_a_new_result():
     Path("mine.py").write_text(
         "import numpyro, numpyro.distributions as dist\nfrom helper import CENTRE\n"
-        "def model(data):\n    numpyro.sample('data', dist.Normal(numpyro.sample('x', dist.Normal(CENTRE[::1000].sum(), 1)), 1), obs=data)\n"
+        "def model(data):\n    x = numpyro.sample('x', dist.Normal(CENTRE[::1000].sum(), 1))\n"
+        "    numpyro.sample('data', dist.Normal(x, 1), obs=data)\n"
     )
     results = []
     for last in (0, 1000, 0):

@@ -161,7 +161,10 @@ def test_calling_public_functions_again_compiles_nothing():
 
 
 def test_importing_changes_no_jax_setting():
-    script = "import jax; before = dict(jax.config.values); import retrodict.models, retrodict.infer; assert before == jax.config.values"
+    script = (
+        "import jax; before = dict(jax.config.values); "
+        "import retrodict.models, retrodict.infer.tasks; assert before == jax.config.values"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

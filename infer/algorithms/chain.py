@@ -191,5 +191,5 @@ class Chain:
         state, position, statistics = self._draw(state, self._tuning_draws + int(state["tally"]["count"]))
         sites = self.stages.run(record, self.target, self.conditions.inputs, self.conditions.data, position)
         values, fields = split_sites(sites, self.fields)
-        statistics["step_size"] = np.float64(state["step_size"])
+        statistics["step_size"] = np.asarray(state["step_size"])
         return state | {"tally": tally.added(state["tally"], values, statistics, fields, self.settings.field_draws)}

@@ -1,6 +1,7 @@
 """TFP's L-BFGS, from a batch of starts."""
 
 from dataclasses import dataclass
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +34,7 @@ def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.A
     value, slope = jax.lax.cond(state["num_iterations"] == 0, objective, lambda _: known, state["position"])
     previous = LBfgsOptimizerResults(**state | {"objective_value": value, "objective_gradient": slope})
     # In float32, TFP would call it converged as soon as two values round to the same number. NaN turns that off.
-    result = optimizer.lbfgs_minimize(
+    result = cast(Any, optimizer.lbfgs_minimize)(
         objective,
         None,
         previous_optimizer_results=previous,

@@ -66,7 +66,7 @@ def _numpyro_draw(
         adapt_step_size=False,
         adapt_mass_matrix=False,
         num_steps=jnp.minimum(steps, 2**MAX_TREE_DEPTH - 1).astype(int) if algorithm == "HMC" else None,
-        trajectory_length=None,
+        trajectory_length=None,  # pyright: ignore[reportArgumentType]
         max_tree_depth=MAX_TREE_DEPTH,
         rng_key=key,
     )
@@ -95,7 +95,7 @@ def mclmc(
 
     size, total = len(walker.y), len(walker.momentum)
 
-    def extended(energy: jax.Array, slope: jax.Array, extra: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def extended(energy: jax.Array, slope: jax.Array, extra: jax.Array) -> tuple[Any, jax.Array]:
         return -energy - jnp.sum(extra**2) / 2, -jnp.concatenate([slope, extra])
 
     log_density = differentiable(
@@ -105,7 +105,7 @@ def mclmc(
     kernel = build_kernel(desired_energy_var=1.0, desired_energy_var_max_ratio=1.0)
     speed = math.sqrt(total)  # BlackJAX moves at unit speed, so its times are this much longer.
 
-    def step(state: Any, key: jax.Array) -> tuple[Any, tuple[jax.Array, jax.Array]]:
+    def step(state: Any, key: jax.Array) -> tuple[Any, Any]:
         moved, info = kernel(key, state, log_density, 1.0, speed * tuning.trajectory, speed * tuning.step_size)
         return moved, (info.energy_change, jnp.all(moved.position == state.position))
 

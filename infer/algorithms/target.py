@@ -100,7 +100,7 @@ def _is_latent(site: dict[str, Any]) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
-def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.Array]) -> Model:
+def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.Array]) -> handlers.substitute:
     """The model with its latents taken from `position`. Running it fills `log_jacobians`."""
     sites = target.split(position)
     if target.holds_scalars:

@@ -131,7 +131,7 @@ def _checked(snapshot: Snapshot, expected: int, with_velocities: bool) -> Snapsh
         raise InputError(f"{path} holds {count} particles, but its header's NumPart_Total says {expected}")
     if np.any(high - low < 0.45 * box):
         raise InputError(f"{path}: the particles fill under half of the box's side; are they and BoxSize in one unit?")
-    return replace(snapshot, count=round(mass**2 / squared_mass), checksum=checksum.hexdigest()[:16])
+    return replace(snapshot, count=round(float(mass**2 / squared_mass)), checksum=checksum.hexdigest()[:16])
 
 
 def read_snapshot(path: Path, length_unit: str | None, with_velocities: bool) -> Snapshot:

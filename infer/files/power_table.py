@@ -48,6 +48,7 @@ def read_power_table(path: Path, k_range: tuple[float, float], sigma8: float | N
                 else "suggests another redshift than 0, or other units"
             )
             raise InputError(
-                f"{path} has σ8 = {sigma8:.3g} and {evidence}; to use its shape, set model.parameters.sigma8 to today's value"
+                f"{path} has σ8 = {sigma8:.3g} and {evidence}; "
+                "to use its shape, set model.parameters.sigma8 to today's value"
             )
     return PowerTable(k, power), sigma8

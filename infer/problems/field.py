@@ -121,7 +121,7 @@ def _check_parameters(model: FieldSettings, values: dict[str, float], free: list
 def _bands(
     sim: Simulation, rsd: bool, k_max: float | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-    """For each mode: its band, its residuals' band, and its group in the sampler's coordinates. Then their descriptions."""
+    """Each mode's band, its residuals' band and its group in the sampler's coordinates; then the bands' labels."""
     k, cosine = spectra.wavenumbers(sim.shape, sim.box)
     bands = spectra.logarithmic_bands(k, _BANDS_PER_OCTAVE)
     # Fingers of God show along the line of sight, and would be diluted among all directions.

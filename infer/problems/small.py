@@ -139,9 +139,9 @@ def ode_problem(settings: Settings, model: OdeSettings) -> Problem:
 
     rhs = _import("model.rhs._target_", model.rhs.target)
     stated_values = {name: value for name, value in model.parameters.items() if value is not None}
-    if not isinstance(stated_values.get("initial_state"), list):
+    if not isinstance(initial_state := stated_values.get("initial_state"), list) or not initial_state:
         raise InputError("model.parameters.initial_state must be a list, with one number for each variable")
-    size = len(stated_values["initial_state"])
+    size = len(initial_state)
     if observation and observation.data.shape != (count, size):
         raise InputError(
             f"data.path has {observation.data.shape[-1]} variables, but model.parameters.initial_state has {size}"

@@ -145,7 +145,7 @@ def corner(results: Results) -> Figure | None:
         return None
     names, truth = list(scalars), components(results.fit["truth"]["parameters"])
     side = max(1.6, 5 / len(names))
-    figure = Figure(figsize=(side * len(names),) * 2, layout="constrained")
+    figure = Figure(figsize=(side * len(names), side * len(names)), layout="constrained")
     grid, diagonal = figure.add_gridspec(len(names), len(names)), {}
     for row, y in enumerate(names):
         for column, x in reversed(list(enumerate(names[: row + 1]))):
@@ -159,9 +159,9 @@ def corner(results: Results) -> Figure | None:
                 axes.yaxis.set_major_locator(MaxNLocator(3))
                 axes.set_ylabel("" if column else _label(y))
                 if y in truth:
-                    axes.axhline(truth[y], **_TRUTH)
+                    axes.axhline(float(truth[y]), **_TRUTH)
             if x in truth:
-                axes.axvline(truth[x], **_TRUTH)
+                axes.axvline(float(truth[x]), **_TRUTH)
             axes.xaxis.set_major_locator(MaxNLocator(3))
             axes.set_xlabel(_label(x) if y == names[-1] else "")
             axes.tick_params(labelsize=8, labelleft=not column, labelbottom=y == names[-1])

@@ -101,7 +101,8 @@ def findings(summary: dict[str, Any]) -> list[str]:
         if bands := summary["bands"].values():
             r_hat = max(band["r_hat"] or np.inf for band in bands)
             lines.append(
-                f"The field's power in {len(bands)} bands: R-hat at most {r_hat:.3f}, ESS at least {min(band['ess'] for band in bands):.0f}."
+                f"The field's power in {len(bands)} bands: R-hat at most {r_hat:.3f}, "
+                f"ESS at least {min(band['ess'] for band in bands):.0f}."
             )
     else:
         lines.append(f"L-BFGS took {fit['iterations']} iterations and {gradients['fit']:,} gradients.")

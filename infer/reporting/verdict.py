@@ -31,7 +31,7 @@ def _watched(draws: Draws) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]
 
 
 def _mixing(values: np.ndarray) -> Mixing:
-    from arviz_stats.base import array_stats  # Slow to import.
+    from arviz_stats.base.array import array_stats  # Slow to import.
 
     values = values.astype(float)
     # A lone chain is judged by its two halves.
@@ -39,7 +39,7 @@ def _mixing(values: np.ndarray) -> Mixing:
     if halves.shape[1] < 4 or not np.isfinite(values).all():
         return Mixing(np.inf, 0.0)
     with warnings.catch_warnings(action="ignore"):  # Frozen chains divide by zero.
-        r_hat, ess = float(array_stats.rhat(halves)), float(array_stats.ess(values))
+        r_hat, ess = np.array([array_stats.rhat(halves), array_stats.ess(values)], float).tolist()
     return Mixing(r_hat if np.isfinite(r_hat) else np.inf, ess if np.isfinite(ess) else 0.0)
 
 
@@ -85,7 +85,10 @@ def _sampler_faults(draws: Draws) -> Iterator[str]:
     if watched and watched[0].shape[1] > 1:
         repeated = np.all([values[:, 1:] == values[:, :-1] for values in watched], axis=0).mean(axis=1)
         if frozen := np.flatnonzero(repeated > _MAX_REPEATED).tolist():
-            yield f"Chain {frozen[0]} is frozen: {repeated[frozen[0]]:.0%} of its draws repeat the last. {smaller_steps}, or raise sampler.warmup."
+            yield (
+                f"Chain {frozen[0]} is frozen: {repeated[frozen[0]]:.0%} of its draws repeat the last. "
+                f"{smaller_steps}, or raise sampler.warmup."
+            )
     if (diverging := statistics["diverging"].astype(bool)).mean() > _MAX_DIVERGENT:
         yield (
             f"{diverging.sum()} of {diverging.size} draws diverged or met a value that is not finite, so part of the "
@@ -130,7 +133,10 @@ def goodness_of_fit(draws: Draws) -> dict[str, list[dict[str, Any]]]:
 def _fit_faults(goodness: dict[str, list[dict[str, Any]]], is_field: bool) -> Iterator[str]:
     advice = "Check model.noise and the right-hand side."
     if is_field:
-        advice = "Lower model.k_max if it is at high k alone; otherwise check data.tracer_density, or free noise_amplitude and the bias."
+        advice = (
+            "Lower model.k_max if it is at high k alone; otherwise check data.tracer_density, "
+            "or free noise_amplitude and the bias."
+        )
     for name, subject in (("residual_power", "The residuals have"), ("white_power", "The initial field has")):
         worst = max(goodness.get(name, []), key=lambda row: abs(row["sigmas"]), default=None)
         if worst and not abs(worst["sigmas"]) < _MAX_SIGMAS:

@@ -147,7 +147,7 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
                 log.error("%s", error, exc_info=not isinstance(error, Interrupted), extra=console.LOG_ONLY)
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise RunError(
-                        f"The disk of {folder.path} is full. The last checkpoint is whole; the same command continues from it."
+                        f"The disk of {folder.path} is full. The same command continues from the last checkpoint."
                     ) from None
                 raise
     return folder.path

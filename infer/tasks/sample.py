@@ -1,6 +1,7 @@
 """`task=sample`: chains in parallel, until they have converged or reached their limit."""
 
 import logging
+import math
 
 import jax
 import numpy as np
@@ -23,8 +24,8 @@ def _groups(session: Session) -> np.ndarray:
     """The group of each field value. Where a problem names none, each value is its own."""
     groups = [np.zeros(0, int)]
     for name, shape in session.target.fields:
-        labels = session.problem.groups.get(name, np.arange(np.prod(shape, dtype=int)))
-        groups.append(labels.ravel() + groups[-1].max(initial=-1) + 1)
+        labels = session.problem.groups.get(name, np.arange(math.prod(shape)))
+        groups.append(np.ravel(labels) + groups[-1].max(initial=-1) + 1)
     return np.concatenate(groups).astype(np.int32)
 
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import llvmlite.binding
@@ -32,7 +32,9 @@ _loaded: list[Any] = []
 # Numba checks only the file that defines a function, so the name of each covers this whole folder.
 _SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
-inlined = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+# No exceptions and no allocation: these functions run outside Python.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+inlined: Any = cast(Any, numba.njit)(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 @inlined
@@ -113,7 +115,7 @@ def _handle(address: int) -> int:
 def _compile(function: Callable[..., Any], signature: str, name: str) -> Any:
     # A name of its own gives each variant its own index file, which processes can then write at the same time.
     function.__qualname__ = f"{name}_{_SOURCE.hexdigest()[:16]}"
-    compiled = numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function)
+    compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
     _loaded.append(compiled)
     return compiled
 

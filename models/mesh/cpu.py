@@ -58,7 +58,15 @@ def _run(
     load(target)
     tasks = max(tasks, 1)
     sizes = kernels.Sizes(
-        tasks, math.prod(lattice), *lattice[1:], grid.spacing, grid.half_cells, *grid.shape, _slabs(grid)[1], weighted
+        tasks,
+        math.prod(lattice),
+        lattice[1],
+        lattice[2],
+        grid.spacing,
+        grid.half_cells,
+        *grid.shape,
+        _slabs(grid)[1],
+        weighted,
     )
     call = jax.ffi.ffi_call(target, results, vmap_method="sequential", input_output_aliases=in_place)
     return call(*operands, header=np.array([_SLOTS[target], tasks, *sizes], np.int64))

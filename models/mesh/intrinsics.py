@@ -1,7 +1,7 @@
 """The few operations that Numba lacks: raw pointers, atomics, and stencils on vector registers."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -11,12 +11,15 @@ from numba.extending import intrinsic
 
 from .stencils import LANES, widened
 
-# Numba calls these with its own types first, and they return a signature and a code generator.
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)  # pyright: ignore
 _WORD = ir.IntType(64)
 _LANE = ir.IntType(32)
 # No flag assumes finite values: diverging trajectories do bring NaN.
 _FAST = ("contract", "nsz")
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba calls `definition` with a context and the arguments' types, for a signature and a code generator."""
+    return cast(Any, intrinsic)(prefer_literal=True)(definition)
 
 
 @_intrinsic

@@ -98,7 +98,8 @@ def solvers():
             row(name, stage["trace_s"], stage["compile_s"], stage["compile_s"] / cold["gradient"]["compile_s"])
         warm, _ = _command(folder, *SHORT, "seed=1", "data.seed=1", "model.parameters.sigma8=0.7", "sampler.draws=6")
         print(
-            f"\nCold: {_total(cold):.1f} s. A second process: {_total(warm):.2f} s, or 1/{_total(cold) / _total(warm):.0f}."
+            f"\nCold: {_total(cold):.1f} s. "
+            f"A second process: {_total(warm):.2f} s, or 1/{_total(cold) / _total(warm):.0f}."
         )
         libraries = "import jax, numpyro, hydra, h5py, numba, tensorflow_probability.substrates.jax.optimizer"
         imports, first = [], []

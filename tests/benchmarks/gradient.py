@@ -1,4 +1,4 @@
-"""The speed and memory of the reference gradient, beside the peers. On a GPU, it first checks the results on the CPU."""
+"""The speed and memory of the reference gradient, beside the peers. A GPU is first checked against the CPU."""
 
 import argparse
 from functools import partial
@@ -82,7 +82,8 @@ def scaling(options):
     moved = 10 * (33 * 12 + 3 * 9 * 2 * 4) * options.largest**3 / times[f"{options.largest}³"]
     bandwidth = 30 * 2**28 / times["stream"]
     print(
-        f"\nAt {options.largest}³ the gradient moves {moved / 1e9:.1f} of {bandwidth / 1e9:.1f} GB/s: {moved / bandwidth:.0%}."
+        f"\nAt {options.largest}³ the gradient moves {moved / 1e9:.1f} of {bandwidth / 1e9:.1f} GB/s: "
+        f"{moved / bandwidth:.0%}."
     )
 
 
