@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from . import fourier, integrators, lpt, mesh, nbody
@@ -58,24 +59,25 @@ def evolve_modes(sim: Simulation, cosmo: Cosmology, linear_modes: jax.Array) -> 
     return advance(sim, cosmo, state, a, epochs) if sim.steps else Flow(*state, epoch_at(epochs, 0))
 
 
-@jax.custom_jvp
-def _wrap(positions: jax.Array, box: jax.Array) -> jax.Array:
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _wrap(positions: jax.Array, side: float) -> jax.Array:
     # Rounding can leave a particle a hair outside the box.
-    return jnp.clip(positions - box * jnp.floor(positions / box), 0, jnp.nextafter(box, 0))
+    return jnp.clip(positions - side * jnp.floor(positions / side), 0, np.nextafter(positions.dtype.type(side), 0))
 
 
-_wrap.defjvps(lambda tangent, *_: tangent, None)
+_wrap.defjvp(lambda side, primals, tangents: (_wrap(primals[0], side), tangents[0]))
 
 
 def to_particles(sim: Simulation, cosmo: Cosmology, flow: Flow, a: ArrayLike) -> Particles:
     """A flow at scale factor `a`, in physical units."""
     dtype = flow.displacement.dtype
-    cell, box = (jnp.asarray(lengths, dtype).reshape(3, 1, 1, 1) for lengths in (sim.cell, sim.box))
-    positions = (jnp.indices(sim.shape, dtype) + flow.displacement) * cell
-    positions = _wrap(positions, box)
-    to_km_per_s = hubble_flow(cosmo, a) * flow.epoch.rate * flow.epoch.first
-    velocities = to_km_per_s.astype(dtype) * cell * flow.velocity
-    return Particles(positions.reshape(3, -1).T, velocities.reshape(3, -1).T)
+    starts = jnp.indices(sim.shape, dtype, sparse=True)
+    axes = zip(starts, jnp.unstack(flow.displacement), sim.cell.tolist(), sim.box, strict=True)
+    positions = jnp.stack(
+        [_wrap((start + displacement) * cell, side).ravel() for start, displacement, cell, side in axes]
+    )
+    to_km_per_s = hubble_flow(cosmo, a) * flow.epoch.rate * flow.epoch.first * sim.cell
+    return Particles(positions.T, flow.velocity.reshape(3, -1).T * to_km_per_s.astype(dtype))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,14 +1,13 @@
 """Error against GADGET-4, and the time that it takes to reach it, beside the peers."""
 
 import argparse
-from functools import partial
 
 import jax
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..reference import against_gadget, gadget_run
-from .codes import CODES, available
+from .codes import available, prepared
 from .timing import header, interleaved, row
 
 CASES = [(1, 5), (2, 5), (2, 10), (3, 10)]  # The mesh factor and the steps.
@@ -18,7 +17,7 @@ K = 0.3
 def main(plot):
     linear, names = jax.numpy.asarray(gadget_run()[0]), available()
     calls = {
-        (name, case): partial(jax.jit(CODES[name](64, *case).positions), linear, 0.3111)
+        (name, case): prepared(name, (64, *case), lambda code: jax.jit(code.positions), linear, 0.3111)[0]
         for name in names
         for case in CASES
     }

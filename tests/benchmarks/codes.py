@@ -35,6 +35,7 @@ class Pmwd:
     def __init__(self, n, mesh_factor, steps):
         with warnings.catch_warnings(action="ignore"):
             import pmwd
+        jax.config.update("jax_enable_x64", False)  # Importing it turns that on for everyone; see `precision`.
 
         self.pmwd, self.mesh_factor = pmwd, mesh_factor
         longest = (1 - A_START) / steps * 1.0001
@@ -92,6 +93,23 @@ def available(names=tuple(CODES)):
     if missing:
         print(f"Missing peers, left out of the comparison: {', '.join(missing)}", file=sys.stderr)
     return [name for name in names if name not in missing]
+
+
+def precision(name):
+    """pmwd keeps its cosmology in float64 and its fields in float32. The others run wholly in float32."""
+    return jax.enable_x64(name == "pmwd")
+
+
+def prepared(name, case, build, *inputs):
+    """A call of the compiled `build(code)`, for the code that `name` and `case` give; and its scratch memory in MiB."""
+    with precision(name):
+        program = build(CODES[name](*case)).lower(*inputs).compile()
+
+    def call():
+        with precision(name):
+            return program(*inputs)
+
+    return call, program.memory_analysis().temp_size_in_bytes >> 20
 
 
 def arguments(n):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .codes import CODES, Retrodict, arguments, available, reference_gradient
+from .codes import CODES, Retrodict, arguments, available, prepared, reference_gradient
 from .timing import header, in_new_process, interleaved, peak_growth, row
 
 ON_CPU = jax.default_backend() == "cpu"
@@ -36,17 +36,13 @@ def speed(options):
     cases = [("gradient", n, 1) for n in options.sizes] + [("gradient", n, 2) for n in options.fine_sizes]
     for kind, n, factor in cases + [("forward", n, 1) for n in options.fine_sizes]:
         build = reference_gradient if kind == "gradient" else lambda code: jax.jit(code.density)
-        inputs = arguments(n)
-        programs = {name: build(CODES[name](n, factor, 10)).lower(*inputs).compile() for name in names}
-        times = interleaved({name: partial(program, *inputs) for name, program in programs.items()}, options.rounds)
-        best_peer = min((times[name] for name in names[1:]), default=np.nan)
-        scratch = (program.memory_analysis().temp_size_in_bytes >> 20 for program in programs.values())
-        row(f"{kind}, {n}³, {factor}× mesh", *times.values(), best_peer / times["retrodict"], *scratch)
+        calls, scratch = zip(*(prepared(name, (n, factor, 10), build, *arguments(n)) for name in names), strict=True)
+        ours, *peers = interleaved(dict(zip(names, calls, strict=True)), options.rounds).values()
+        row(f"{kind}, {n}³, {factor}× mesh", ours, *peers, min(peers, default=np.nan) / ours, *scratch)
 
 
 def resident_growth(name, n, steps):
-    inputs = arguments(n)
-    return peak_growth(partial(reference_gradient(CODES[name](n, 1, steps)).lower(*inputs).compile(), *inputs))
+    return peak_growth(prepared(name, (n, 1, steps), reference_gradient, *arguments(n))[0])
 
 
 def memory(options):
