@@ -20,6 +20,7 @@ data:
   seed: 0
   tracer_density: null # Per (Mpc/h)³: the file's, or 0.001 for a mock
   length_unit: null # Mpc/h or kpc/h, for a snapshot whose header does not say
+  whole: null # Whether a snapshot holds all of a simulation's particles, and so has no shot noise
   truth: null # An HDF5 file with the true /fields/linear, for the report
 
 sampler:
@@ -62,8 +63,8 @@ hydra:
         retrodict model=ode task=fit optimizer.starts=10
         retrodict -m seed=0,1,2                          one run for each seed
 
-      Results go to run_dir. The same command continues an unfinished run, and a larger sampler.draws or
-      sampler.target_ess extends a finished one. docs/settings.md explains every key.
+      Results go to run_dir. The same command continues an unfinished run, and raising the limit that ended
+      one, sampler.target_ess or sampler.draws, extends it. docs/settings.md explains every key.
 
       Groups, chosen as group=option:
 

@@ -26,7 +26,7 @@ _BAD_SETTINGS = (InputError, HydraException, OmegaConfBaseException, YAMLError)
 
 def _settings(config: DictConfig) -> Settings:
     keys = [str(key) for key in config if key != "hydra"]
-    return validate(OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True))
+    return validate(Settings, OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True))
 
 
 def _execute(config: DictConfig, state: Any) -> Path:

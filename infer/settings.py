@@ -11,9 +11,11 @@ NonNegative = Annotated[float, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Numbers = float | list[float]
 Assignment = Literal["cic", "tsc"]
+Likelihood = Literal["gaussian", "poisson"]
 
 # A run is the same run whatever these are. Files count by their contents.
 NOT_IN_IDENTITY = {
+    "models_digest",
     "task",
     "run_dir",
     "cache_dir",
@@ -59,8 +61,8 @@ class FieldSettings(Section):
     shape: int | list[int] | None
     box: Numbers | None
     redshift: NonNegative | None
-    evolution: Literal["nbody", "lpt", "linear"]
-    steps: Annotated[int, Field(ge=0)]
+    evolution: Literal["nbody", "lpt", "linear"] | None
+    steps: Annotated[int, Field(ge=0)] | None
     mesh_factor: int
     lpt_order: int
     integrator: str
@@ -70,11 +72,24 @@ class FieldSettings(Section):
     rsd: bool | None
     assignment: Assignment | None
     deconvolve: bool | None
-    likelihood: Literal["gaussian", "poisson"] | None
+    likelihood: Likelihood | None
     k_max: Positive | None
     parameters: dict[str, float | None]
     free: list[str] | None
     priors: dict[str, PriorSettings]
+
+
+class MeshAttributes(Section):
+    """What a file with a mesh of data may state about it."""
+
+    model_config = ConfigDict(extra="ignore")
+    box: Numbers | None = None
+    redshift: NonNegative | None = None
+    rsd: bool | None = None
+    assignment: Assignment | None = None
+    deconvolve: bool | None = None
+    likelihood: Likelihood | None = None
+    tracer_density: Positive | None = None
 
 
 class Function(Section):
@@ -104,6 +119,7 @@ class DataSettings(Section):
     seed: Seed
     tracer_density: Positive | None
     length_unit: Literal["Mpc/h", "kpc/h"] | None
+    whole: bool | None
     truth: str | None
 
 
@@ -156,10 +172,10 @@ class Settings(Section):
     sampler: SamplerSettings
 
 
-def validate(raw: Any) -> Settings:
+def validate[S: Section](kind: type[S], raw: Any, place: str = "") -> S:
     """Typed settings from plain dictionaries, or an error that names the first bad key."""
     try:
-        return Settings.model_validate(raw)
+        return kind.model_validate(raw)
     except ValidationError as failure:
         error = failure.errors()[0]
         # Pydantic's locations also name the members of unions, which are no keys of the user's.
@@ -176,7 +192,7 @@ def validate(raw: Any) -> Settings:
             else error["msg"].removeprefix("Value error, ")
         )
         shown = "" if isinstance(section, dict) else f"={'null' if section is None else section}"
-        raise InputError(f"{'.'.join(key)}{shown}: {cause[0].lower()}{cause[1:]}") from None
+        raise InputError(f"{place}{'.'.join(key)}{shown}: {cause[0].lower()}{cause[1:]}") from None
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

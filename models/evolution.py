@@ -96,6 +96,7 @@ def density(sim: Simulation, particles: Particles, assignment: str = "cic") -> j
     positions = particles.positions
     if positions.ndim != 2 or positions.shape[1] != 3 or not positions.size:
         raise ValueError(f"positions must have shape (N, 3), not {positions.shape}")
+    positions = positions.astype(jnp.result_type(positions, 1.0))
     in_cells = (positions / sim.cell.astype(positions.dtype)).T.reshape(3, 1, 1, -1)
     counts = mesh.paint(mesh.Grid(sim.shape, assignment, sim.backend), in_cells)
     return counts * (sim.size / len(positions)) - 1

@@ -43,6 +43,11 @@ class FieldInputs(NamedTuple):
     residual_bands: Any
 
 
+def cosmology_of(values: dict[str, Any], power_table: PowerTable | None) -> Cosmology:
+    """The cosmology among the values of all `PARAMETERS`."""
+    return Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=power_table)
+
+
 def _product(window: windows.Window) -> jax.Array:
     return math.prod(map(jnp.asarray, window), start=jnp.ones(()))
 
@@ -87,7 +92,7 @@ class FieldModel:
 
     def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
         sim, values = self.sim, _parameters(inputs)
-        cosmo = Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=inputs.power_table)
+        cosmo = cosmology_of(values, inputs.power_table)
         bias = Bias(*(values[name] for name in Bias._fields))
         noise = values["noise_amplitude"] / jnp.sqrt(inputs.tracers_per_cell)
         amplitudes = mode_amplitudes(sim, cosmo)

@@ -63,7 +63,8 @@ def schedule(integrator: str, cosmo: Cosmology, a: jax.Array, epochs: Growth) ->
     """The steps between scale factors `a`, of shape (steps + 1,), whose growth is `epochs`."""
     alpha = _alpha(integrator, cosmo, a, epochs)
     middle = (epochs.first[:-1] + epochs.first[1:]) / 2
-    scale = jnp.cumprod(alpha.at[0].set(1))
+    # The derivative of cumprod is a program that grows with the steps.
+    scale = jnp.exp(jnp.cumsum(jnp.log(alpha.at[0].set(1))))
     drifts = jnp.diff(middle, append=epochs.first[-1:]) * scale
     table = jnp.stack([(1 - alpha) / (middle * scale), drifts], axis=1)
     return Schedule(middle[0] - epochs.first[0], alpha[0], table, scale)

@@ -1,6 +1,6 @@
 """The NumPyro model of a dynamical system's noisy trajectory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class OdeModel:
     """dx/dt = rhs(x, t, **parameters) from `initial_state` at t = 0, observed with independent Gaussian noise."""
 
     rhs: Callable[..., jax.Array]
+    version: Hashable = None  # Tells apart the traces of one `rhs` whose hidden state has changed.
 
     def __repr__(self) -> str:
         return f"OdeModel({self.rhs.__module__}.{self.rhs.__qualname__})"

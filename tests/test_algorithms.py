@@ -20,7 +20,7 @@ from retrodict.infer.compilation.cache import ExecutableCache
 from retrodict.infer.compilation.stages import Stages
 from retrodict.infer.errors import RunError
 from retrodict.infer.files import hdf5
-from retrodict.infer.problems.small import CustomModel
+from retrodict.infer.problems.custom import CustomModel
 from scipy.integrate import solve_ivp
 from scipy.stats import multivariate_normal
 

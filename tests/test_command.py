@@ -41,6 +41,9 @@ REFUSED = {
     "model.priors.sigma8.sd=null": "a low and a high",
     "model.free=[w0,wa] model.priors.wa.high=1": "w0 \\+ wa",
     "model.evolution=linear model.free=[b2]": "b2 has no effect",
+    "model.evolution=lpt model.steps=3": "model.steps=3 conflicts",
+    "task=simulate model.evolution=linear snapshots=[1]": "snapshots need particles",
+    "data.length_unit=kpc/h": "only when data.path is a snapshot",
     "model.k_max=0.001": "leaves no modes",
     "task=simulate model.redshift=1 snapshots=[0]": "past model.redshift",
     "data.path=missing.h5": "missing.h5 does not exist",
@@ -80,7 +83,9 @@ def test_the_command_refuses_with_status_2_and_one_line(tmp_path, overrides):
 
 def contents(folder):
     return {
-        path.name: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.iterdir() if path.name != ".lock"
+        path.name: (path.stat().st_mtime_ns, path.read_bytes())
+        for path in folder.iterdir()
+        if path.name not in (".lock", "run.log")
     }
 
 
@@ -88,7 +93,6 @@ def test_a_finished_run_is_never_overwritten():
     folder = run(*TINY)
     assert {
         "config.yaml",
-        "run.log",
         "mock.h5",
         "fit.h5",
         "posterior.nc",
@@ -98,7 +102,7 @@ def test_a_finished_run_is_never_overwritten():
     } < set(contents(folder))
     assert "too short" in "".join(summary_of(folder)["faults"])
     before = contents(folder)
-    for again in ([], ["task=fit"], ["sampler.draws=4"]):
+    for again in ([], ["task=fit"], ["sampler.draws=4"], ["task=compile"]):
         assert run(*TINY, *again) == folder
     with pytest.raises(InputError, match="seed=0, not 1"):
         run(*TINY, "seed=1", f"run_dir={folder}")
@@ -112,6 +116,44 @@ def test_a_finished_run_is_never_overwritten():
     (folder / "report.html").unlink()
     run("task=report", f"run_dir={folder}")
     assert all(contents(folder)[name][1] == before[name][1] for name in ("report.html", "posterior.nc", "summary.json"))
+
+
+def test_a_report_beside_a_live_run_leaves_its_files_alone():
+    folder = run(*TINY)
+    before = contents(folder)
+    with FileLock(folder / ".lock"):
+        run("task=report", f"run_dir={folder}")
+    assert contents(folder).keys() - before.keys() == {"report_so_far.html"}
+    assert before.items() < contents(folder).items()
+
+
+def test_a_run_outlives_an_edit_to_the_models_only_if_they_give_the_same_result():
+    folder = run(*TINY)
+    (folder / "config.yaml").write_text(
+        (folder / "config.yaml").read_text().replace("models_digest: ", "models_digest: old")
+    )
+    assert run(*TINY) == folder
+    with h5py.File(folder / "checkpoint.h5", "r+") as file:
+        file["fit/objective_value"][0] += 1
+    with pytest.raises(InputError, match="models have changed"):
+        run(*TINY, "sampler.draws=9")
+
+
+def test_a_users_global_that_changes_within_a_process_gives_a_new_result(monkeypatch):
+    settings = *f"{CUSTOM}.linear".split(), "task=simulate"
+    first = hdf5.load(run(*settings) / "mock.h5")[0]["parameters"]["weights"]
+    monkeypatch.setattr(toy_models, "PRIOR_SD", 2 * toy_models.PRIOR_SD)
+    assert_allclose(hdf5.load(run(*settings) / "mock.h5")[0]["parameters"]["weights"], 2 * first)
+
+
+def test_a_mock_with_many_times_is_stored():
+    assert len(hdf5.load(run("model=ode", "task=simulate", "model.times=10000") / "mock.h5")[1]["times"]) == 10000
+
+
+def test_a_meshs_attributes_are_checked():
+    hdf5.save(Path("mesh.h5"), "", {"data": np.zeros((4, 4, 4))}, box=40, redshift=0, likelihood="Poisson")
+    with pytest.raises(InputError, match="attribute likelihood=Poisson"):
+        run("data.path=mesh.h5")
 
 
 def test_a_users_own_files_are_not_taken_for_a_run(tmp_path):

@@ -132,6 +132,13 @@ def test_a_wrong_snapshot_is_refused_with_its_cause(tmp_path, cause, positions, 
         particles_of(snapshot_file(tmp_path / "s.hdf5", positions, **header))
 
 
+@pytest.mark.parametrize(("step", "whole"), [(1, True), (7, False)])
+def test_missing_ids_tell_a_subsample_from_a_whole_simulation(tmp_path, step, whole):
+    with h5py.File(snapshot_file(tmp_path / "s.hdf5"), "r+") as file:
+        file["PartType1/ParticleIDs"] = 1 + step * np.arange(64)[::-1]
+    assert particles_of(tmp_path / "s.hdf5")[0].whole == whole
+
+
 def test_a_truncated_snapshot_is_refused(tmp_path):
     (tmp_path / "s.hdf5").write_bytes(SNAPSHOT.read_bytes()[:400_000])
     with pytest.raises(InputError, match="truncated"):

@@ -4,7 +4,7 @@ model:
   shape: 64
   box: 320
   redshift: 1
-  evolution: lpt
+  steps: 0
   lpt_order: 1
   rsd: true
   deconvolve: true

@@ -3,8 +3,8 @@ name: field
 shape: null # 16
 box: null # 10 Mpc/h for each cell
 redshift: null # 0, or the last of the snapshots
-evolution: nbody # or lpt (the same as steps=0), linear
-steps: 5
+evolution: null # nbody, or lpt if steps=0; or linear
+steps: null # 5 for nbody
 mesh_factor: 2
 lpt_order: 2
 integrator: bullfrog # or fastpm

@@ -3,10 +3,9 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from ..errors import Interrupted
 
@@ -35,37 +34,52 @@ class Job(Protocol):
 
 
 class Loop:
-    """Calls `save` at most every `checkpoint_seconds`, and `show` with the jobs about twice a second."""
+    """Calls `save` at most every `checkpoint_seconds`, and `show` with the jobs about twice a second.
+
+    Within its `with` block, a signal is noted and acted on at the next safe point.
+    """
 
     def __init__(
         self, save: Callable[[], None], show: Callable[[Sequence[Job]], None], checkpoint_seconds: float
     ) -> None:
         self._save, self._show, self._checkpoint_seconds = save, show, checkpoint_seconds
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
-        self._signal = 0
+        self._signal, self._handlers = 0, {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
+        return self
+
+    def __exit__(self, error_type: Any, *_: Any) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._signal and error_type in (None, Interrupted):
+            self._save()
+            raise Interrupted(self._signal)
 
     def run(self, jobs: Sequence[Job], workers: int) -> None:
         """Advance the jobs in turn, `workers` at a time, until all are finished."""
         pool = ThreadPoolExecutor(workers)
         try:
-            with self._catching_signals():
-                running = {pool.submit(self._chunk, job): job for job in jobs if not job.finished()}
-                while running and not self._signal:
-                    done, _ = wait(running, timeout=_CHUNK_SECONDS, return_when=FIRST_COMPLETED)
-                    for future in done:
-                        job = running.pop(future)
-                        future.result()
-                        if not job.finished():
-                            running[pool.submit(self._chunk, job)] = job
-                    self._show(jobs)
-                    if time.monotonic() > self._next_checkpoint:
-                        self._checkpoint()
-                if self._signal:
-                    # A step that is under way is abandoned, however long it would take.
-                    self._checkpoint()
+            running = {pool.submit(self._chunk, job): job for job in jobs if not job.finished()}
+            while running:
+                done, _ = wait(running, timeout=_CHUNK_SECONDS, return_when=FIRST_COMPLETED)
+                if self._signal:  # A step that is under way is abandoned, however long it would take.
                     raise Interrupted(self._signal)
+                for future in done:
+                    job = running.pop(future)
+                    future.result()
+                    if not job.finished():
+                        running[pool.submit(self._chunk, job)] = job
+                self._show(jobs)
+                if time.monotonic() > self._next_checkpoint:
+                    self._checkpoint()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _note(self, number: int, _: Any) -> None:
+        self._signal = number
 
     def _chunk(self, job: Job) -> None:
         deadline = time.monotonic() + _CHUNK_SECONDS
@@ -77,16 +91,3 @@ class Loop:
         self._save()
         now = time.monotonic()
         self._next_checkpoint = now + max(self._checkpoint_seconds, (now - start) / _MAX_CHECKPOINT_SHARE)
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def note(number: int, _: Any) -> None:
-            self._signal = number
-
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        previous = {number: signal.signal(number, note) for number in STOP_SIGNALS if on_main_thread}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)

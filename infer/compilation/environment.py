@@ -29,14 +29,19 @@ def program_digest(lowered: Any) -> str:
 
 
 @cache
+def source_digest(folder: str) -> str:
+    """Of the Python files in one of the package's folders, as they were when first asked for."""
+    return digest(b"".join(path.read_bytes() for path in sorted((_PACKAGE / folder).rglob("*.py"))))[:16]
+
+
+@cache
 def _installation() -> dict[str, str]:
-    sources = sorted(path for folder in ("models", "infer") for path in (_PACKAGE / folder).rglob("*.py"))
     # A distribution's folder is named after it and its version; parsing all their metadata would take much longer.
     installed = {
         Path(str(getattr(found, "_path", None) or f"{found.name}-{found.version}")).stem for found in distributions()
     }
     return {
-        "source code": digest(b"".join(path.read_bytes() for path in sources))[:16],
+        "source code": source_digest("models") + source_digest("infer"),
         "library versions": " ".join(sorted(name for name in installed if name.lower().startswith(_LIBRARIES))),
         "Python": platform.python_version(),
         "processor": _processor(),

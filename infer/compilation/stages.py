@@ -7,7 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import jax
@@ -71,6 +71,10 @@ class Stages:
     def on(self, device: Any) -> "Stages":
         """The same stages on another device."""
         return replace(self, device=device)
+
+    def summary(self) -> dict[str, dict[str, Any]]:
+        """The record of each stage that has run."""
+        return {name: asdict(record) for name, record in self.records.items()}
 
     def put[T](self, tree: T) -> T:
         """Arrays that many calls use, moved to the device once."""

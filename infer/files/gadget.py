@@ -25,8 +25,8 @@ _COSMOLOGY = {"Omega_m": "Omega0", "Omega_b": "OmegaBaryon", "h": "HubbleParam"}
 class Snapshot:
     """What a snapshot's header says, in Mpc/h and km/s, and what a pass through its particles found.
 
-    `lattice` is the grid on which the particles started, if they are all of a simulation's. `count` is the number of
-    equal masses that would have their shot noise.
+    `lattice` is the grid that the particles would fill. They are a `whole` simulation if they fill one and no IDs are
+    missing among them. `count` is the number of equal masses that would have their shot noise.
     """
 
     files: tuple[Path, ...]
@@ -37,6 +37,8 @@ class Snapshot:
     length_unit: float
     velocity_unit: float
     has_velocities: bool
+    has_gas: bool
+    whole: bool = False
     count: float = 0
     checksum: str = ""
 
@@ -108,6 +110,18 @@ def _files(path: Path, count: int) -> tuple[Path, ...]:
     return tuple(hdf5.existing(path.with_name(f"{parts[1]}.{index}{parts[2]}"), "data.path") for index in range(count))
 
 
+def _ids_are_consecutive(snapshot: Snapshot) -> bool:
+    low, high, count = math.inf, -math.inf, 0
+    for path in snapshot.files:
+        with hdf5.reading(path) as file:
+            ids = file.get("PartType1/ParticleIDs", ())
+            for start in range(0, len(ids), CHUNK):
+                part = ids[start : start + CHUNK]
+                low, high, count = min(low, int(part.min())), max(high, int(part.max())), count + len(part)
+    # Codes that interleave gas with dark matter use every second ID.
+    return high - low < count * (1 + snapshot.has_gas)
+
+
 def _checked(snapshot: Snapshot, expected: int, with_velocities: bool) -> Snapshot:
     path, box = snapshot.files[0], np.array(snapshot.box)
     checksum, count, mass, squared_mass, low, high = hashlib.sha256(), 0, 0.0, 0.0, np.inf, -np.inf
@@ -163,8 +177,10 @@ def read_snapshot(path: Path, length_unit: str | None, with_velocities: bool) ->
             length_unit=unit,
             # Gadget stores the peculiar velocity over √a.
             velocity_unit=(_attribute(file, "UnitVelocity_in_cm_per_s") or 1e5) / 1e5 / math.sqrt(1 + redshift),
+            has_gas=0 in groups,
             has_velocities=all("Velocities" in group for group in groups.values()),
         )
+    snapshot = replace(snapshot, whole=bool(snapshot.lattice) and _ids_are_consecutive(snapshot))
     return _checked(snapshot, int(counts.sum()), with_velocities and snapshot.has_velocities)
 
 

@@ -41,7 +41,8 @@ def reading(path: Path) -> Iterator[Any]:
 @contextmanager
 def writing(path: Path, settings: str) -> Iterator[Any]:
     """A new file that appears once it is complete, and that carries the resolved `settings` as YAML."""
-    with replacing(path) as draft, h5py.File(draft, "w", locking=False) as file:
+    # Older layouts cap an attribute at 64 KiB.
+    with replacing(path) as draft, h5py.File(draft, "w", libver="v108", locking=False) as file:
         file.attrs.update(format_version=FORMAT_VERSION, retrodict_version=__version__, units=UNITS, settings=settings)
         yield file
 

@@ -16,6 +16,7 @@ from ..settings import NOT_IN_IDENTITY, flatten
 from . import atomic, hdf5
 
 CONFIG, LOG, CHECKPOINT, SUMMARY, REPORT = "config.yaml", "run.log", "checkpoint.h5", "summary.json", "report.html"
+REPORT_SO_FAR = "report_so_far.html"
 MOCK, FIT, POSTERIOR, FIELDS = "mock.h5", "fit.h5", "posterior.nc", "fields.h5"
 _OURS = (CONFIG, CHECKPOINT, SUMMARY, REPORT, MOCK, FIT, POSTERIOR, FIELDS, "snapshot_[0-9][0-9][0-9].hdf5")
 
@@ -81,6 +82,14 @@ class RunFolder:
             if key.startswith("checksums."):
                 difference = f"other contents of {key.removeprefix('checksums.')}"
             raise InputError(f"run_dir: {self.path} holds a run with {difference}; choose another run_dir")
+
+    def is_locked(self) -> bool:
+        """Whether a run is going on here."""
+        try:
+            with FileLock(self / ".lock", timeout=0):
+                return False
+        except Timeout:
+            return True
 
     @contextmanager
     def locked(self) -> Iterator[None]:

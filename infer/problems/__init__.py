@@ -1,6 +1,9 @@
 """Turns settings and files into a `Problem`. Everything is checked here, before anything is compiled or written."""
 
 from ..settings import FieldSettings, OdeSettings, Settings
+from .custom import custom_problem
+from .field import field_problem
+from .ode import ode_problem
 from .problem import Observation, Problem
 
 __all__ = ["Observation", "Problem", "pose"]
@@ -8,11 +11,7 @@ __all__ = ["Observation", "Problem", "pose"]
 
 def pose(settings: Settings) -> Problem:
     if isinstance(settings.model, FieldSettings):
-        from .field import field_problem
-
         return field_problem(settings, settings.model)
-    from .small import custom_problem, ode_problem
-
     if isinstance(settings.model, OdeSettings):
         return ode_problem(settings, settings.model)
     return custom_problem(settings, settings.model)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...models import Cosmology, Simulation, cosmology, spectra
-from ...models.field import PARAMETERS, FieldInputs, FieldModel
+from ...models.field import PARAMETERS, FieldInputs, FieldModel, cosmology_of
 from ...models.snapshots import in_time_order
 from ...models.tracers import Bias
 from ..errors import InputError
@@ -23,12 +23,17 @@ _DEFAULT_VALUES = (
 _MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
+_STEPS = 5
 _PERTURBATIVE_K_MAX = 0.15  # h/Mpc
 _BANDS_PER_OCTAVE, _GROUPS_PER_OCTAVE, _ANGLE_GROUPS = 2, 4, 3
 
 
-def cosmology_of(values: dict[str, Any], inputs: FieldInputs) -> Cosmology:
-    return Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=inputs.power_table)
+def _settle_evolution(model: FieldSettings) -> FieldSettings:
+    evolution = model.evolution or ("lpt" if model.steps == 0 else "nbody")
+    steps = _STEPS * (evolution == "nbody") if model.steps is None else model.steps
+    if bool(steps) != (evolution == "nbody"):
+        raise InputError(f"model.steps={steps} conflicts with model.evolution={evolution}; set one of them to null")
+    return model.updated(evolution=evolution, steps=steps)
 
 
 def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tuple[FieldSettings, Simulation]:
@@ -45,7 +50,11 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
         "redshift": min(settings.snapshots or [0.0]),
     }
     described = {key: settle(f"model.{key}", getattr(model, key), stated.get(key), defaults[key]) for key in DESCRIBING}
-    model = model.updated(**described, steps=model.steps if model.evolution == "nbody" else 0)
+    model = _settle_evolution(model.updated(**described))
+    if model.likelihood == "poisson" and model.deconvolve:
+        raise InputError("model.deconvolve has no effect on counts in cells, with model.likelihood=poisson")
+    if model.evolution == "linear" and settings.snapshots:
+        raise InputError("snapshots need particles, and model.evolution=linear has none")
     try:
         keys = ("box", "steps", "mesh_factor", "redshift", "lpt_order", "integrator", "backend")
         sim = Simulation(shape, **{key: getattr(model, key) for key in keys}, assignment=model.force_assignment)
@@ -57,8 +66,7 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
         )
     if snapshot and snapshot.lattice and np.any(np.greater(sim.shape, snapshot.lattice)):
         raise InputError(f"model.shape={shape} is finer than the {list(snapshot.lattice)} particles of data.path")
-    evolution = "lpt" if model.evolution == "nbody" and not sim.steps else model.evolution
-    return model.updated(shape=list(sim.shape), box=list(sim.box), evolution=evolution), sim
+    return model.updated(shape=list(sim.shape), box=list(sim.box)), sim
 
 
 def _scale_cut(model: FieldSettings, sim: Simulation, from_snapshot: bool) -> float | None:
@@ -176,16 +184,16 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     if density is None and data.observation:
         raise InputError("data.tracer_density is needed, since data.path does not state it")
     density = density or _MOCK_DENSITY
-    if snapshot and not snapshot.lattice and model.likelihood == "poisson":
+    if snapshot and not snapshot.whole and model.likelihood == "poisson":
         density = settle("data.tracer_density", settings.data.tracer_density, own_density, None)
     if data.observation and model.likelihood == "poisson" and data.observation.data.min() < 0:
         raise InputError("model.likelihood=poisson needs counts, but data.path has negative values")
     k_max = _scale_cut(model, sim, snapshot is not None)
     try:
-        cosmo = Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=table)
+        cosmo = cosmology_of(values, table)
     except ValueError as error:
         raise InputError(f"model.parameters.{error}") from None
-    _check_parameters(model, values, free if settings.task != "simulate" else [], table is not None)
+    _check_parameters(model, values, free, table is not None)
 
     bands, residual_bands, groups, about = _bands(sim, bool(model.rsd), k_max)
     biased = any(name in free or values[name] or model.parameters.get(name) is not None for name in Bias._fields)
@@ -207,12 +215,13 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         if settings.data.path is None:
             raise InputError("data.truth needs data.path: a mock has its own truth")
         truth["fields"] = {"linear": read_true_field(settings.data.truth, sim.shape)}
+        checksums["data.truth"] = checksum(truth["fields"]["linear"])
     observe = (lambda _: observation._replace(truth=truth)) if observation else None
     if snapshot:
         observe = snapshot_observer(snapshot, spec, cosmo, inputs.tracers_per_cell, settings.data.seed, truth)
         kind = (
             "a whole simulation, so sampling adds the shot noise"
-            if snapshot.lattice
+            if snapshot.whole
             else "tracers with their own shot noise"
         )
         notes.append(

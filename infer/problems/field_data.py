@@ -1,7 +1,7 @@
 """The data of a field model: a mesh from a mock's file, or a snapshot painted on one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from ..algorithms.target import Stream, key_words
 from ..compilation.stages import Stages
 from ..errors import InputError
 from ..files import gadget, hdf5
-from ..settings import DataSettings
+from ..settings import DataSettings, MeshAttributes, validate
 from .problem import Observation, checksum, read_mock
 
 # The settings that say what a mesh of data means, and so travel with a mock.
@@ -34,21 +34,26 @@ class FieldData:
 
 
 def read_field_data(data: DataSettings, rsd: bool) -> FieldData:
-    if data.path is None:
-        return FieldData()
-    path = hdf5.existing(data.path, "data.path")
-    with hdf5.reading(path) as file:
-        is_mesh = "data" in file
-    if not is_mesh:
+    path, is_snapshot = None if data.path is None else hdf5.existing(data.path, "data.path"), False
+    if path:
+        with hdf5.reading(path) as file:
+            is_snapshot = "data" not in file
+    if path and is_snapshot:
         snapshot = gadget.read_snapshot(path, data.length_unit, with_velocities=rsd)
+        snapshot = snapshot if data.whole is None else replace(snapshot, whole=data.whole)
         stated = {"box": list(snapshot.box), "redshift": snapshot.redshift}
         return FieldData(stated, snapshot.parameters, {"data.path": snapshot.checksum}, snapshot=snapshot)
+    for key in ("length_unit", "whole"):
+        if getattr(data, key) is not None:
+            raise InputError(f"data.{key} applies only when data.path is a snapshot")
+    if path is None:
+        return FieldData()
     observation, attributes = read_mock(path)
-    if observation.data.ndim != 3:
-        raise InputError(f"{path}: /data has shape {observation.data.shape}, but model=field needs three dimensions")
-    stated = {name: attributes.get(name) for name in (*DESCRIBING, "tracer_density")}
-    parameters = {name: float(value) for name, value in observation.truth["parameters"].items()}
-    stated["shape"] = list(observation.data.shape)
+    shape = observation.data.shape
+    if len(shape) != 3 or np.shape(observation.truth["fields"].get("linear", observation.data)) != shape:
+        raise InputError(f"{path}: model=field needs three dimensions in /data, and the same in any /fields/linear")
+    stated = validate(MeshAttributes, attributes, f"{path}, attribute ").model_dump() | {"shape": list(shape)}
+    parameters = {name: float(value) for name, value in observation.truth["parameters"].items() if np.ndim(value) == 0}
     return FieldData(stated, parameters, {"data.path": checksum(observation.data)}, observation=observation)
 
 
@@ -96,14 +101,12 @@ def snapshot_observer(
         random = np.random.default_rng(key_words(seed, Stream.MOCK))
         if model.likelihood == "poisson":
             counts = density * tracers_per_cell
-            return Observation(
-                np.rint(counts) if snapshot.lattice is None else random.poisson(counts).astype(float), truth
-            )
+            return Observation(np.rint(counts) if not snapshot.whole else random.poisson(counts).astype(float), truth)
         x, y, z = windows.compensation(shape, model.assignment, model.deconvolve)
         data = np.fft.irfftn(np.fft.rfftn(density - 1) * x * y * z, shape, (0, 1, 2))
         # All of a simulation's particles have no shot noise, and a subsample has its own. Sampling would take the
         # noise that is missing out of the signal, and so underestimate σ8.
-        own_variance = 0 if snapshot.lattice else model.sim.size / snapshot.count
+        own_variance = 0 if snapshot.whole else model.sim.size / snapshot.count
         missing = np.sqrt(max(1 / tracers_per_cell - own_variance, 0))
         return Observation(data, truth, data + missing * random.standard_normal(shape))
 

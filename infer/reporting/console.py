@@ -92,7 +92,7 @@ def _show_table(titles: list[str], rows: list[list[str]]) -> None:
         _results.print(f"… and {len(rows) - _MAX_ROWS} more in summary.json")
 
 
-def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "") -> None:
+def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "", page: str = REPORT) -> None:
     if "converged" in summary:
         titles, rows = parameter_table(summary)
         if rows:
@@ -104,7 +104,7 @@ def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "") -
             _results.print(f"- {fault}")
         if not remark:
             log.info("%s", " ".join([headline(summary), *summary["faults"]]), extra=LOG_ONLY)
-    _results.print(f"{remark} Results: {folder / REPORT if 'converged' in summary else folder.path}".strip())
+    _results.print(f"{remark} Results: {folder / page if 'converged' in summary else folder.path}".strip())
 
 
 def show_stages(stages: dict[str, dict[str, Any]]) -> None:

@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ import jax
 import platformdirs
 
 from ..compilation.cache import ExecutableCache
+from ..compilation.environment import source_digest
 from ..compilation.stages import Stages
 from ..errors import InputError, Interrupted, RunError
-from ..files.run_folder import CHECKPOINT, FIT, POSTERIOR, RunFolder, settings_hash
+from ..files.run_folder import FIT, REPORT, REPORT_SO_FAR, RunFolder, settings_hash
 from ..problems import pose
 from ..reporting import console, publish
 from ..settings import Settings
-from . import fit, sample, simulate
+from . import completion, fit, sample, simulate
 from .session import Session
 
 log = logging.getLogger(__name__)
@@ -44,42 +44,15 @@ def _cache(settings: Settings) -> ExecutableCache:
     return ExecutableCache(Path(folder).expanduser(), settings.cache_gib * 2**30)
 
 
-def _limits(settings: Settings) -> dict[str, Any]:
-    """For each task that this run includes, the limits on its length. None is no limit."""
-    limits: dict[str, Any] = (
-        {"simulate": []} if settings.task == "simulate" else {"fit": [settings.optimizer.iterations]}
-    )
-    return limits | (
-        {"sample": [settings.sampler.draws, settings.sampler.target_ess]} if settings.task == "sample" else {}
-    )
-
-
-def _pending(settings: Settings, folder: RunFolder) -> list[str]:
-    """The tasks that the folder has not yet done to these limits."""
-    completed = folder.summary().get("completed", {})
-
-    def is_done(task: str, limits: list[Any]) -> bool:
-        pairs = zip(completed.get(task, []), limits, strict=False)
-        return task in completed and all(old is None or (new is not None and old >= new) for old, new in pairs)
-
-    pending = [task for task, limits in _limits(settings).items() if not is_done(task, limits)]
-    results = [name for name in (FIT, POSTERIOR) if (folder / name).exists()]
-    if results and pending and settings.task != "simulate" and not (folder / CHECKPOINT).exists():
-        raise InputError(
-            f"run_dir: {folder.path} has {results[-1]} but no {CHECKPOINT} to continue from; choose another run_dir"
-        )
-    return pending
-
-
 def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
     settings, folder = session.problem.settings, session.folder
     summary = folder.summary()
-    pending = [] if settings.task == "compile" else _pending(settings, folder)
-    if not pending and settings.task != "compile":
+    completion.refuse_changed_model(session)
+    pending = completion.pending_tasks(settings, folder)
+    if not pending:
         console.show_summary(summary, folder, "This run is finished, and was left as it is.")
         return
-    if pending or not summary.get("completed"):
-        folder.write_settings(resolved)
+    folder.write_settings(resolved)
     for note in (f"Run folder: {folder.path}", *session.problem.notes):
         log.info("%s", note)
 
@@ -92,26 +65,28 @@ def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
             else:
                 {"fit": fit.fit, "sample": sample.sample}[task](session, progress)
             seconds[task] = time.perf_counter() - start
-    if settings.task == "compile":
-        for module in (simulate, fit, sample):
-            module.rehearse(session)
-    stages = {name: asdict(record) for name, record in session.stages.records.items()}
-    if settings.task == "compile":
-        console.show_stages(stages)
-        if summary.get("completed"):
-            return
-    completed = summary.get("completed", {}) | {task: _limits(settings)[task] for task in pending}
+    completed = summary.get("completed", {}) | {task: completion.limits(settings)[task] for task in pending}
     seconds["total"] = time.perf_counter() - started
-    summary = publish(folder, {"completed": completed, "stages": stages, "seconds": seconds})
-    if pending:
-        console.show_summary(summary, folder)
+    about_run = {"completed": completed, "stages": session.stages.summary(), "seconds": seconds}
+    console.show_summary(publish(folder, about_run), folder)
+
+
+def _compile(session: Session, resolved: dict[str, Any]) -> None:
+    for module in (simulate, fit, sample):
+        module.rehearse(session)
+    console.show_stages(session.stages.summary())
+    if session.folder.settings() is None:
+        session.folder.write_settings(resolved)
+        publish(session.folder, {"stages": session.stages.summary()})
 
 
 def _report(folder: RunFolder) -> None:
     if folder.settings() is None or not (folder / FIT).exists():
         raise InputError(f"task=report: {folder.path} holds no fit or draws; give the run's run_dir, or its settings")
     kept = {key: value for key, value in folder.summary().items() if key in ("completed", "stages", "seconds")}
-    console.show_summary(publish(folder, kept), folder)
+    # A run that is going on will write its own report, which this one must not replace.
+    live = folder.is_locked()
+    console.show_summary(publish(folder, kept, live), folder, page=REPORT_SO_FAR if live else REPORT)
 
 
 def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
@@ -129,7 +104,10 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
         console.logging_to_terminal(),
     ):
         problem = pose(settings)
-        resolved = problem.settings.model_dump() | {"checksums": problem.checksums}
+        resolved = problem.settings.model_dump() | {
+            "checksums": problem.checksums,
+            "models_digest": source_digest("models"),
+        }
         name = f"{experiment}-{settings_hash(resolved)}"
         folder = RunFolder(given if given and not in_sweep else (given or Path("outputs")) / name)
         if settings.task == "report":
@@ -139,8 +117,12 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
         with folder.locked():
             folder.refuse_other_runs(resolved)  # One may have come and gone since.
             stages = Stages(_cache(settings), problem.user_code, rehearsal=settings.task == "compile")
+            session = Session(problem, stages, folder)
             try:
-                _run(Session(problem, stages, folder), resolved, started)
+                if settings.task == "compile":
+                    _compile(session, resolved)
+                else:
+                    _run(session, resolved, started)
             except InputError:
                 raise
             except Exception as error:

@@ -1,7 +1,6 @@
 """`task=fit`: the posterior's maximum, and the curvature there."""
 
 import json
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,6 @@ from ..files.run_folder import FIT
 from ..reporting.console import Progress
 from .session import Session
 
-log = logging.getLogger(__name__)
 _MAX_LAPLACE_SIZE = 256
 _CLOSE_ENOUGH = 0.05  # In posterior sd, per dimension.
 
@@ -38,9 +36,8 @@ def _job(session: Session) -> lbfgs.Fit:
 
 
 def _gradient(job: lbfgs.Fit) -> curvature.Gradient:
-    return lambda position: np.asarray(
-        job.stages.run(gradient, replace(job.target, holds_scalars=False), job.conditions, position)[1]
-    )
+    whole = replace(job.target, holds_scalars=False)
+    return lambda position: np.asarray(job.stages.run(gradient, whole, job.conditions, position)[1])
 
 
 def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -72,9 +69,15 @@ def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) ->
     )
     diagonal = {name.lstrip("_"): part for name, part in job.target.split(found.diagonal).items() if part.any()}
     # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
-    rms = float(np.sqrt(np.mean(slope[held:].astype(float) ** 2)))
+    # Other models' gradients have no scale until their curvature gives one.
+    scaled, limit = (
+        (slope[held:], job.tolerance)
+        if session.problem.groups
+        else (slope / np.sqrt(np.abs(found.diagonal)), _CLOSE_ENOUGH)
+    )
+    rms = float(np.sqrt(np.mean(scaled.astype(float) ** 2)))
     attributes = {
-        "converged": rms <= job.tolerance,
+        "converged": rms <= limit,
         "gradient_rms": rms,
         "hessian_trace": found.trace,
         "hessian_trace_error": found.trace_error,
@@ -91,9 +94,9 @@ def rehearse(session: Session) -> None:
 
 def fit(session: Session, progress: Progress) -> None:
     problem, job = session.problem, _job(session)
-    Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, problem.settings.checkpoint_seconds).run(
-        [job], 1
-    )
+    interval = problem.settings.checkpoint_seconds
+    with Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, interval) as loop:
+        loop.run([job], 1)
     position, energy, _ = job.best()
     if not np.isfinite(energy):
         raise RunError(
@@ -123,3 +126,11 @@ def fit(session: Session, progress: Progress) -> None:
         gradient_evaluations=int(job.state["num_objective_evaluations"]) * problem.settings.optimizer.starts,
         about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values)}),
     )
+
+
+def still_holds(session: Session) -> bool:
+    """Whether the model gives the checkpoint's fit the energy that it had."""
+    job = _job(session)
+    position, stored, _ = job.best()
+    energy = float(job.stages.run(gradient, session.target, job.conditions, position)[0])
+    return abs(energy - stored) <= 0.01 + 1e-5 * abs(stored)

@@ -89,10 +89,9 @@ def rehearse(session: Session) -> None:
         job.rehearse()
 
 
-def sample(session: Session, progress: Progress) -> None:
-    settings, chains = session.problem.settings, _chains(session)
+def _run_until_mixed(session: Session, chains: list[Chain], loop: Loop) -> None:
+    settings = session.problem.settings
     workers = usable_cores() if jax.default_backend() == "cpu" else jax.local_device_count()
-    loop = Loop(lambda: _save(session, chains), progress.show, settings.checkpoint_seconds)
     reached = int(max(job.state["tally"]["count"] for job in chains))
     limit, target_ess = max(settings.sampler.draws, reached), settings.sampler.target_ess
     # The checks fall at fixed numbers of draws, so a run that was interrupted stops where an unbroken one does.
@@ -109,4 +108,10 @@ def sample(session: Session, progress: Progress) -> None:
             if ess >= (target_ess or 0) and r_hat < verdict.MAX_R_HAT:
                 break
         until = round(until * _CHECK_GROWTH)
-    _save(session, chains)
+
+
+def sample(session: Session, progress: Progress) -> None:
+    chains = _chains(session)
+    with Loop(lambda: _save(session, chains), progress.show, session.problem.settings.checkpoint_seconds) as loop:
+        _run_until_mixed(session, chains, loop)
+        _save(session, chains)

@@ -1,6 +1,5 @@
 """A problem with its data and its stages: what the tasks share."""
 
-import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,8 +16,6 @@ from ..errors import RunError
 from ..files.posterior import SPECTRA
 from ..files.run_folder import CHECKPOINT, MOCK, RunFolder
 from ..problems import Observation, Problem
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -60,7 +57,7 @@ class Session:
     @cached_property
     def checkpoint(self) -> State:
         """As last saved. Tasks update their own parts of it."""
-        return self.folder.load(CHECKPOINT)[0]
+        return {} if self.stages.rehearsal else self.folder.load(CHECKPOINT)[0]
 
     def save_checkpoint(self, **parts: State) -> None:
         self.checkpoint.update(parts)

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...models import Particles, snapshots
-from ...models.field import FieldModel
+from ...models.field import FieldModel, cosmology_of
 from ..files.gadget import write_snapshot
-from ..problems.field import cosmology_of
 from .session import Session
 
 log = logging.getLogger(__name__)
@@ -18,7 +17,7 @@ def _snapshots(session: Session) -> Iterator[tuple[float, Particles]]:
     problem, linear = session.problem, session.observation.truth["fields"].get("linear")
     if not isinstance(problem.model, FieldModel) or problem.model.linear or problem.observe:
         return
-    sim, cosmo = problem.model.sim, cosmology_of(problem.values, problem.inputs)
+    sim, cosmo = problem.model.sim, cosmology_of(problem.values, problem.inputs.power_table)
     progress = session.stages.run(snapshots.begin, sim, cosmo, linear)
     for redshift in problem.settings.snapshots or ():
         progress, particles = session.stages.run(

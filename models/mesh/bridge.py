@@ -5,6 +5,7 @@ One handler serves every kernel. It reads XLA's call frame as 64-bit words, at t
 """
 
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
 from functools import cache
@@ -115,7 +116,10 @@ def _handle(address: int) -> int:
 def _compile(function: Callable[..., Any], signature: str, name: str) -> Any:
     # A name of its own gives each variant its own index file, which processes can then write at the same time.
     function.__qualname__ = f"{name}_{_SOURCE.hexdigest()[:16]}"
-    compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+    try:
+        compiled = numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # The cache is read-only, full or damaged.
+        compiled = numba.cfunc(signature, **_OPTIONS)(function)
     _loaded.append(compiled)
     return compiled
 

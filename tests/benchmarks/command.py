@@ -12,7 +12,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-
 from retrodict.infer.algorithms import target
 from retrodict.infer.cli import settings_from
 from retrodict.infer.compilation.environment import usable_cores

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -91,15 +92,28 @@ def _total(stages):
 
 
 def solvers():
+    others = "seed=1", "data.seed=1", "model.parameters.sigma8=0.7", "sampler.draws=6"
+    cold, warm = [], []
     with tempfile.TemporaryDirectory() as folder:
-        cold, _ = _command(folder, *SHORT)
-        header("stage of the default experiment", "trace (s)", "compile (s)", "compile / the gradient's")
-        for name, stage in cold.items():
-            row(name, stage["trace_s"], stage["compile_s"], stage["compile_s"] / cold["gradient"]["compile_s"])
-        warm, _ = _command(folder, *SHORT, "seed=1", "data.seed=1", "model.parameters.sigma8=0.7", "sampler.draws=6")
+        for _ in range(3):
+            shutil.rmtree(f"{folder}/cache", ignore_errors=True)
+            cold.append(_command(folder, *SHORT)[0])
+            warm.append(_command(folder, *SHORT, *others)[0])
+        header("stage of the default experiment", "trace (s)", "compile (s)", "compile / the gradient's", "load (s)")
+        for name in cold[0]:
+            trials = [
+                (
+                    a[name]["trace_s"],
+                    a[name]["compile_s"],
+                    a[name]["compile_s"] / a["gradient"]["compile_s"],
+                    b[name]["load_s"],
+                )
+                for a, b in zip(cold, warm, strict=True)
+            ]
+            row(name, *np.median(trials, axis=0).tolist())
+        first_time, second_time = (np.median([_total(stages) for stages in runs]) for runs in (cold, warm))
         print(
-            f"\nCold: {_total(cold):.1f} s. "
-            f"A second process: {_total(warm):.2f} s, or 1/{_total(cold) / _total(warm):.0f}."
+            f"\nCold: {first_time:.1f} s. A second process: {second_time:.2f} s, or 1/{first_time / second_time:.0f}."
         )
         libraries = "import jax, numpyro, hydra, h5py, numba, tensorflow_probability.substrates.jax.optimizer"
         imports, first = [], []

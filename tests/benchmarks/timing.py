@@ -1,6 +1,7 @@
 """Timing that holds up on a shared machine, and its presentation."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -28,7 +29,11 @@ def in_new_process(function, *arguments):
     """`function(*arguments)` in a process of its own, with no caches in memory. It must return plain data."""
     module = sys.modules[function.__module__].__spec__.name
     code = f"import json, {module} as m; print(json.dumps(m.{function.__name__}(*{arguments!r})))"
-    result = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True)
+    # Otherwise glibc keeps freed arrays for reuse, and the resident size is not what is in use.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
+    result = subprocess.run(
+        [sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True, env=environment
+    )
     return json.loads(result.stdout.splitlines()[-1])
 
 
