@@ -105,7 +105,7 @@ def findings(summary: dict[str, Any]) -> list[str]:
                 f"ESS at least {min(band['ess'] for band in bands):.0f}."
             )
     else:
-        lines.append(f"L-BFGS took {fit['iterations']} iterations and {gradients['fit']:,} gradients.")
+        lines.append(f"{fit['iterations']} iterations of L-BFGS and the curvature took {gradients['fit']:,} gradients.")
         if fit.get("log_evidence") is not None:
             lines.append(f"Log evidence, by Laplace's method: {fit['log_evidence']:.3f}.")
         if fit.get("hessian_trace") is not None:

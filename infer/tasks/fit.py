@@ -1,7 +1,7 @@
 """`task=fit`: the posterior's maximum, and the curvature there."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,14 +35,22 @@ def _job(session: Session) -> lbfgs.Fit:
     return lbfgs.Fit(session.stages, session.fit_target, conditions, tolerance, settings.iterations, state)
 
 
-def _gradient(job: lbfgs.Fit) -> curvature.Gradient:
-    whole = replace(job.target, holds_scalars=False)
-    return lambda position: np.asarray(job.stages.run(gradient, whole, job.conditions, position)[1])
+@dataclass
+class _Gradient:
+    """The gradient of a fit's energy, which counts its calls."""
+
+    job: lbfgs.Fit
+    calls: int = 0
+
+    def __call__(self, position: np.ndarray) -> np.ndarray:
+        self.calls += 1
+        whole = replace(self.job.target, holds_scalars=False)
+        return np.asarray(self.job.stages.run(gradient, whole, self.job.conditions, position)[1])
 
 
-def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str, Any]]:
+def _laplace(session: Session, job: lbfgs.Fit, slope_at: _Gradient) -> tuple[dict[str, Any], dict[str, Any]]:
     position, energy, _ = job.best()
-    found = curvature.laplace(_gradient(job), position, energy)
+    found = curvature.laplace(slope_at, position, energy)
     if found is None:
         return {}, {"converged": False, "definite": False}
     # Differences over one sd along each axis of the Gaussian carry it into the model's own units.
@@ -58,14 +66,16 @@ def _laplace(session: Session, job: lbfgs.Fit) -> tuple[dict[str, Any], dict[str
     return {"errors": errors}, {"converged": converged, "definite": True, "log_evidence": found.log_evidence}
 
 
-def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _diagonal(
+    session: Session, job: lbfgs.Fit, slope_at: _Gradient, sites: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     (position, _, slope), settings = job.best(), session.problem.settings
     held = job.target.scalar_count * job.target.holds_scalars
     weights = (np.arange(len(position)) >= held).astype(position.dtype)
     if "_stiffness" in sites:  # Undo the model's preconditioner, to give the Hessian in its white noise.
         weights[job.target.scalar_count :] = sites["_stiffness"].ravel() ** 2
     found = curvature.diagonal(
-        _gradient(job), position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST)
+        slope_at, position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST)
     )
     diagonal = {name.lstrip("_"): part for name, part in job.target.split(found.diagonal).items() if part.any()}
     # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
@@ -88,7 +98,7 @@ def _diagonal(session: Session, job: lbfgs.Fit, sites: dict[str, np.ndarray]) ->
 def rehearse(session: Session) -> None:
     job = _job(session)
     job.step()
-    _gradient(job)(job.best()[0])
+    _Gradient(job)(job.best()[0])
     session.record(job.conditions, job.best()[0])
 
 
@@ -107,7 +117,8 @@ def fit(session: Session, progress: Progress) -> None:
     sites = session.record(job.conditions, position)
     values, fields = session.outputs(sites)
     small = not problem.groups and job.target.size <= _MAX_LAPLACE_SIZE
-    datasets, attributes = _laplace(session, job) if small else _diagonal(session, job, sites)
+    slope_at = _Gradient(job)
+    datasets, attributes = _laplace(session, job, slope_at) if small else _diagonal(session, job, slope_at, sites)
     stated = {name: np.asarray(value) for name, value in problem.values.items()}
     observation = session.observation
     session.folder.save(
@@ -123,7 +134,8 @@ def fit(session: Session, progress: Progress) -> None:
         **attributes,
         iterations=int(job.state["num_iterations"]),
         exhausted=int(job.state["num_iterations"]) >= job.iterations,
-        gradient_evaluations=int(job.state["num_objective_evaluations"]) * problem.settings.optimizer.starts,
+        gradient_evaluations=int(job.state["num_objective_evaluations"]) * problem.settings.optimizer.starts
+        + slope_at.calls,
         about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values)}),
     )
 

@@ -39,7 +39,13 @@ def main(plot):
         points = [(times[name, case], errors[name, case]) for case in CASES]
         axes.plot(*zip(*points, strict=True), "o-", label=name)
         for case, point in zip(CASES, points, strict=True):
-            axes.annotate("{}×, {}".format(*case), point, xytext=(4, 4), textcoords="offset points", fontsize=8)
+            axes.annotate(
+                "{}×, {}".format(*case),
+                point,
+                xytext=(-32, -10) if name == "discodj" else (4, 4),
+                textcoords="offset points",
+                fontsize=8,
+            )
     axes.legend()
     figure.savefig(plot, dpi=110)
 

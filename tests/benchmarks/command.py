@@ -1,4 +1,7 @@
-"""The share of a warm run's time, from the command's start to its exit, that goes on gradients."""
+"""The share of a warm run's time, from the command's start to its exit, that goes on gradients.
+
+The arguments choose among the cases: 200 iterations on a 64³ snapshot, and the default experiment.
+"""
 
 import json
 import subprocess
@@ -22,8 +25,8 @@ from ..reference import CAMB, SNAPSHOT
 from .timing import header, row
 
 CASES = {
-    "fit of a 64³ snapshot": ["task=fit", f"data.path={SNAPSHOT}", f"model.power={CAMB}"],
-    "default experiment": [],
+    "fit": ["task=fit", f"data.path={SNAPSHOT}", f"model.power={CAMB}", "optimizer.tolerance=1e-6"],
+    "sample": [],
 }
 
 
@@ -51,9 +54,10 @@ def gradient_timer(overrides, data, threads):
     return measure
 
 
-def main():
+def main(names):
     header("run", "seconds", "gradients", "ms each", "share in gradients")
-    for name, overrides in CASES.items():
+    for name in names:
+        overrides = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             command = [Path(sys.executable).with_name("retrodict"), *overrides]
             short = ["optimizer.iterations=1", "sampler.warmup=1", "sampler.draws=4", f"run_dir={folder}/cold"]
@@ -68,4 +72,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or CASES)
