@@ -64,7 +64,7 @@ def scaling(options):
         buffers[0] = stream(*buffers)
         return buffers[0]
 
-    times = interleaved(calls | {"stream": streaming}, options.rounds)
+    times = interleaved(calls | {"stream": streaming}, options.rounds, turn=1.5)
     header("gradient", "seconds", "ns per particle", "relative to 64³")
     for name, case in cases.items():
         row(

@@ -11,17 +11,23 @@ import jax
 import numpy as np
 
 
-def interleaved(calls, rounds=5, seconds=2.0):
-    """The median seconds of each call. They take turns, so that a slow spell of the machine hits all alike."""
+def interleaved(calls, rounds=5, seconds=2.0, turn=0.0):
+    """The median seconds of each call. They take turns, so that a slow spell of the machine hits all alike.
+
+    A call repeats for `turn` seconds, for when it would otherwise be timed while a much larger one's memory is freed.
+    """
     times = {name: [] for name in calls}
     for call in calls.values():
         jax.block_until_ready(call())
     start = time.perf_counter()
     while min(map(len, times.values())) < rounds or time.perf_counter() - start < seconds:
         for name, call in calls.items():
-            before = time.perf_counter()
-            jax.block_until_ready(call())
-            times[name].append(time.perf_counter() - before)
+            repeats = []
+            while not repeats or sum(repeats) < turn:
+                before = time.perf_counter()
+                jax.block_until_ready(call())
+                repeats.append(time.perf_counter() - before)
+            times[name].append(np.median(repeats))
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
