@@ -33,7 +33,7 @@ sampler:
 
 optimizer:
   iterations: 200
-  starts: 1
+  starts: null # 10 for model=ode, and otherwise 1
   tolerance: null # 0.01 for a field, and 1e-6 for other models
   probes: 8
 

@@ -17,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from .. import __version__
 from .errors import InputError, Interrupted, RunError
 from .settings import Settings, flatten, validate
 
@@ -96,11 +97,13 @@ def _one_line(error: BaseException) -> str:
         defaults = Path(__file__).parents[1] / "conf"
         known = flatten(OmegaConf.to_container(OmegaConf.load(defaults / "config.yaml")))  # pyright: ignore
         known |= flatten(OmegaConf.to_container(OmegaConf.load(defaults / "model/field.yaml")), "model.")  # pyright: ignore
-        similar = difflib.get_close_matches(
-            unknown[1], [*known.keys() - {unknown[1]}, "experiment", "model", "sampler"], 1, 0.8
-        )
+        known = sorted({*known, "experiment", "model", "model/system", "sampler"} - {unknown[1]})
+        elsewhere = [key for key in known if key.endswith("." + unknown[1].rpartition(".")[2])]
+        similar = difflib.get_close_matches(unknown[1], known, 1, 0.85) or elsewhere
         hint = f"did you mean {similar[0]}?" if similar else "--help lists them, and +key=value adds an entry"
         return f"{unknown[1]}: there is no such setting; {hint}"
+    if "missing EQUAL" in message:
+        return "each argument must be key=value, such as task=fit"
     message = re.split(r"\n\s*(?:Config search path|See https://|full_key)", message)[0]
     return " ".join(message.split())
 
@@ -112,6 +115,9 @@ def _refuse(error: BaseException) -> int:
 
 def main() -> int:
     """Exit with 0 when done, 2 for bad settings or input, and another status for a failed or interrupted run."""
+    if sys.argv[1:] == ["--version"]:  # Hydra would give its own.
+        print(f"retrodict {__version__}")
+        return 0
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints its own trace and exits with 1.
     try:
         _job()

@@ -125,7 +125,7 @@ class DataSettings(Section):
 
 class OptimizerSettings(Section):
     iterations: Annotated[int, Field(ge=1, le=10**9)]
-    starts: Annotated[int, Field(ge=1, le=10_000)]
+    starts: Annotated[int, Field(ge=1, le=10_000)] | None
     tolerance: Positive | None
     probes: Annotated[int, Field(ge=2, le=10**6)]
 

@@ -56,9 +56,8 @@ class OdeModel:
         def slopes(rows: jax.Array, time: jax.Array) -> jax.Array:
             def slope(state: jax.Array, point: jax.Array) -> jax.Array:
                 values = fixed | unflatten(point)
-                return self.rhs(
-                    state, time, **{name: value for name, value in values.items() if name != "initial_state"}
-                )
+                del values["initial_state"]
+                return jnp.asarray(self.rhs(state, time, **values))
 
             value, linearised = jax.linearize(slope, rows[0], point)
             return jnp.vstack([value, jax.vmap(linearised)(rows[1:-1], directions), rows[-1] / times[-1]])

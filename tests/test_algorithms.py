@@ -201,6 +201,15 @@ def test_a_nonlinear_system_is_fitted_from_a_text_table(tmp_path):
     assert found == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_fit_that_misses_the_data_fails_the_verdict():
+    settings = "model=ode", "task=fit", "model.free=[initial_state]"
+    right = run(*settings)
+    assert summary_of(right)["converged"]
+    wrong = run_summary(*settings, f"data.path={right / 'mock.h5'}", "model.parameters.rate=0.3")
+    assert not wrong["converged"]
+    assert "residuals" in wrong["faults"][0]
+
+
 def test_a_solver_that_runs_out_of_steps_gives_no_result():
     with pytest.raises(RunError, match="not finite"):
         run("model=ode", "task=simulate", f"model.rhs._target_={toy_models.__name__}.stiff")

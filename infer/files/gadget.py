@@ -154,6 +154,8 @@ def read_snapshot(path: Path, length_unit: str | None, with_velocities: bool) ->
         if "Units" in file and "Unit length in cgs (U_L)" in file["Units"].attrs:
             raise InputError(f"{path} has SWIFT's layout, with lengths free of h; only Gadget's layout can be read")
         groups = _particle_groups(file)
+        if not groups and "Group" in file:
+            raise InputError(f"{path} is a halo table; only a snapshot's particles can be read")
         if not groups:
             raise InputError(f"{path} has neither a snapshot's PartType1/Coordinates nor a mock's /data")
         header = {name: _attribute(file, name) for name in ("BoxSize", "Redshift", "NumPart_Total")}

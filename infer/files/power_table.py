@@ -18,7 +18,8 @@ def read_power_table(path: Path, k_range: tuple[float, float], sigma8: float | N
     """The table, and σ8: the given one, or else its own. It must span `k_range`, in h/Mpc."""
     rows, header = read_table(path)
     if rows.shape[1] != 2:
-        guess = "; it looks like a table of transfer functions" if rows.shape[1] > 4 else ""
+        over_k = rows.shape[1] > 4 and rows[0, 0] > 0 and np.all(np.diff(rows[:, 0]) > 0)
+        guess = "; it looks like a table of transfer functions" if over_k else ""
         raise InputError(f"{path} has {rows.shape[1]} columns, but model.power needs two, k and P(k){guess}")
     if re.search(r"k\s*[\[(]\s*(1/mpc|mpc\^?-1)", header, re.IGNORECASE):
         raise InputError(f"{path} has k in 1/Mpc by its header, but model.power needs h/Mpc and (Mpc/h)³")

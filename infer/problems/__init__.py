@@ -10,6 +10,9 @@ __all__ = ["Observation", "Problem", "pose"]
 
 
 def pose(settings: Settings) -> Problem:
+    # Oscillating systems have many local maxima, and their starts are cheap.
+    starts = settings.optimizer.starts or (10 if isinstance(settings.model, OdeSettings) else 1)
+    settings = settings.updated(optimizer=settings.optimizer.updated(starts=starts))
     if isinstance(settings.model, FieldSettings):
         return field_problem(settings, settings.model)
     if isinstance(settings.model, OdeSettings):

@@ -24,6 +24,7 @@ _MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
 _STEPS = 5
+_CEILINGS = {"Omega_m": 5, "h": 2, "n_s": 2, "sigma8": 5}  # Far past any cosmology, and short of a slip in units.
 _PERTURBATIVE_K_MAX = 0.15  # h/Mpc
 _BANDS_PER_OCTAVE, _GROUPS_PER_OCTAVE, _ANGLE_GROUPS = 2, 4, 3
 
@@ -104,6 +105,10 @@ def _check_parameters(model: FieldSettings, values: dict[str, float], free: list
             raise InputError(
                 f"{name} has no effect with model.evolution={model.evolution} and model.likelihood={model.likelihood}"
             )
+    for name, ceiling in _CEILINGS.items():
+        if values[name] > ceiling:
+            hint = "; h is H0 over 100 km/s/Mpc" if name == "h" else ""
+            raise InputError(f"model.parameters.{name}={values[name]:g} is past the limit of {ceiling}{hint}")
     if not values["noise_amplitude"] > 0:
         raise InputError(f"model.parameters.noise_amplitude must be positive, not {values['noise_amplitude']:g}")
     bounds = {name: model.priors[name].bounds if name in free else (values[name],) * 2 for name in values}

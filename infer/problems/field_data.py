@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import h5py
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,6 +37,10 @@ class FieldData:
 def read_field_data(data: DataSettings, rsd: bool) -> FieldData:
     path, is_snapshot = None if data.path is None else hdf5.existing(data.path, "data.path"), False
     if path:
+        if not h5py.is_hdf5(path):
+            raise InputError(
+                f"data.path: {path} is not an HDF5 file; give a Gadget snapshot or a mesh, not a catalogue"
+            )
         with hdf5.reading(path) as file:
             is_snapshot = "data" not in file
     if path and is_snapshot:

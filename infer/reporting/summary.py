@@ -23,10 +23,11 @@ def _fit(results: Results) -> dict[str, Any]:
     fit, attributes = results.fit, results.attributes
     errors = components(fit.get("errors", {}))
     values = components({name: fit["parameters"][name] for name in results.about["fitted"]})
+    faults = verdict.fit_faults(attributes, results.about)
     shown = ("converged", "iterations", "gradient_rms", "log_evidence", "hessian_trace", "hessian_trace_error")
     return {
-        "converged": attributes["converged"],
-        "faults": verdict.fit_faults(attributes),
+        "converged": not faults,
+        "faults": faults,
         "parameters": {
             name: {"mean": float(value), "sd": float(errors.get(name, np.nan))} for name, value in values.items()
         },

@@ -155,10 +155,17 @@ def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, M
     ]
 
 
-def fit_faults(attributes: dict[str, Any]) -> list[str]:
-    """Empty if L-BFGS has converged."""
+def fit_faults(attributes: dict[str, Any], about: dict[str, Any]) -> list[str]:
+    """Empty if L-BFGS has converged, to a model that fits the data."""
     if attributes["converged"]:
-        return []
+        power, count = attributes.get("residual_power"), sum(band["count"] for band in about.get("residual_bands", []))
+        # A fit absorbs some of the noise, so only an excess tells.
+        if power is None or _departure(np.array(power), count, about.get("residual_variance", 0)) < _MAX_SIGMAS:
+            return []
+        return [
+            f"The residuals have {power:.3g} times the expected power. The fit may be at a local maximum: raise "
+            "optimizer.starts. Otherwise check the model and its noise level."
+        ]
     cause = "L-BFGS stopped short of the maximum"
     if "gradient_rms" in attributes:
         cause += f", with an rms gradient of {attributes['gradient_rms']:.2g}"

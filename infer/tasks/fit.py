@@ -22,7 +22,7 @@ def _job(session: Session) -> lbfgs.Fit:
     settings = session.problem.settings.optimizer
     state = session.checkpoint.get("fit")
     if state is None:
-        starts = np.array([session.start(index, hold=True) for index in range(settings.starts)])
+        starts = np.array([session.start(index, hold=True) for index in range(settings.starts or 1)])
         if session.problem.groups:
             # Fields all start at zero, so the later starts are scattered.
             random = np.random.default_rng(key_words(session.problem.settings.seed, Stream.START))
@@ -119,6 +119,8 @@ def fit(session: Session, progress: Progress) -> None:
     small = not problem.groups and job.target.size <= _MAX_LAPLACE_SIZE
     slope_at = _Gradient(job)
     datasets, attributes = _laplace(session, job, slope_at) if small else _diagonal(session, job, slope_at, sites)
+    if bands := problem.about.get("residual_bands"):
+        attributes["residual_power"] = np.average(sites["residual_power"], weights=[band["count"] for band in bands])
     stated = {name: np.asarray(value) for name, value in problem.values.items()}
     observation = session.observation
     session.folder.save(
@@ -134,8 +136,7 @@ def fit(session: Session, progress: Progress) -> None:
         **attributes,
         iterations=int(job.state["num_iterations"]),
         exhausted=int(job.state["num_iterations"]) >= job.iterations,
-        gradient_evaluations=int(job.state["num_objective_evaluations"]) * problem.settings.optimizer.starts
-        + slope_at.calls,
+        gradient_evaluations=int(job.state["num_objective_evaluations"]) * len(job.state["position"]) + slope_at.calls,
         about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values)}),
     )
 
