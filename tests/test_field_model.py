@@ -125,7 +125,8 @@ def test_the_likelihood_with_a_cut_is_that_of_the_modes_below_it(float64):
 
 
 def test_counts_have_a_poisson_likelihood(float64):
-    problem = pose(settings_from(*LINEAR, "model.free=[]", "model.likelihood=poisson", "model.redshift=4"))
+    counting = "model.likelihood=poisson", "model.deconvolve=false"
+    problem = pose(settings_from(*LINEAR, *counting, "model.free=[]", "model.redshift=4"))
     random = np.random.default_rng(0)
     counts, modes = random.poisson(3, (6,) * 3).astype(float), random.standard_normal((6,) * 3)
     value, density = jax.jit(lambda sites: log_likelihood(problem, sites, counts))({"_modes": modes})
