@@ -60,9 +60,14 @@ def unfold(octant: jax.Array, shape: Sequence[int], *, full: bool = False) -> ja
     return octant
 
 
+@jax.custom_vjp
 def _reflect(values: jax.Array) -> jax.Array:
     """The values at −k, on the full grid."""
     return jnp.roll(jnp.flip(values, _AXES), 1, _AXES)
+
+
+# It is its own transpose. The one that JAX derives pads and adds, and takes several times as long.
+_reflect.defvjp(lambda values: (_reflect(values), None), lambda _, cotangent: (_reflect(cotangent),))
 
 
 def from_hartley(amplitudes: jax.Array) -> jax.Array:
@@ -78,5 +83,7 @@ def from_hartley(amplitudes: jax.Array) -> jax.Array:
 
 def hartley(field: Any) -> Any:
     """The orthonormal Hartley transform of a NumPy or JAX array. It is its own inverse."""
-    modes = field.__array_namespace__().fft.fftn(field, axes=_AXES, norm="ortho")
-    return modes.real - modes.imag
+    xp = field.__array_namespace__()
+    modes = xp.fft.rfftn(field, axes=_AXES, norm="ortho")
+    opposite = (modes.real + modes.imag)[..., 1 : (field.shape[-1] + 1) // 2]
+    return xp.concatenate([modes.real - modes.imag, xp.roll(xp.flip(opposite, _AXES), 1, _AXES[:2])], axis=-1)

@@ -94,7 +94,9 @@ def test_failures_at_a_wall_are_counted_and_fail_the_verdict(sampler):
 def test_solvers_trace_the_model_once():
     spec = target.Target(CustomModel(lambda data: toy_models.linear(data), "{}"), (("weights", (3,)),), ())
     conditions, y = target.Conditions({}, np.zeros(40), np.zeros(target.BASELINES)), np.zeros(3, np.float32)
-    coordinates = Coordinates(y, np.eye(3), y[:0], np.zeros((3, 0)), y[:0], np.zeros((3, 0)), np.zeros(0, int), y[:0])
+    coordinates = Coordinates(
+        y, np.eye(3), y[:0], np.zeros((3, 0)), y[:0], np.zeros((3, 0)), y[:0], np.zeros(0, int), y[:0]
+    )
     toy_models.traces.clear()
     jax.jit(lbfgs.lbfgs, static_argnums=0).trace(
         spec, conditions, lbfgs.initial_state(np.zeros((10, 3), np.float32)), 0.1
@@ -114,7 +116,7 @@ def test_the_energy_in_a_samplers_coordinates_has_their_jacobian(float64):
 
     random, spec = np.random.default_rng(0), target.Target(model, (("a", (2,)),), (("z", (5,)),))
     parts = [0.5 + 0.3 * random.random(shape) for shape in (2, (2, 2), 5, (2, 5), 2, (2, 2))]
-    coordinates = Coordinates(*map(jnp.asarray, [*parts, [0, 1, 0, 1, 1], [2.0, 3.0]]))
+    coordinates = Coordinates(*map(jnp.asarray, [*parts, np.ones(5), [0, 1, 0, 1, 1], [2.0, 3.0]]))
     conditions, y = target.Conditions((), (), np.zeros(target.BASELINES)), jnp.asarray(random.standard_normal(7))
 
     def expected(y):

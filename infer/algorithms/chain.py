@@ -17,6 +17,7 @@ from .target import Conditions, Stream, Target, key_words, record
 
 _FIT_ITERATIONS, _FIT_TOLERANCE = 30, 0.1
 _FIRST_STEP_SIZE, _FIRST_BASIS = 0.05, 0.01
+_FIRST_NOISE = 0.1  # More would throw the stiff long modes, and all that they move, off the data.
 MAX_VALUES_PER_SITE = 1024  # Larger sites are summarised as fields.
 
 
@@ -65,16 +66,8 @@ class Chain:
         self._grouping = self.stages.put({"groups": self.groups, "counts": np.bincount(self.groups).astype(float)})
 
     def step(self) -> None:
-        state = self.state
-        if "fit" in state:
-            state = self._fit(state)
-        elif schedule.rounds_left(state["schedule"]):
-            state = self._warm_up(state)
-        elif state["tuned"] < self._tuning_draws:
-            state = self._tune(state)
-        else:
-            state = self._sample(state)
-        self.state = state
+        phases = {"fit": self._fit, "warm-up": self._warm_up, "tuning": self._tune, "sampling": self._sample}
+        self.state = phases[self.progress()[0]](self.state)
 
     def rehearse(self) -> None:
         """Call each stage once, for `Stages` that only compile."""
@@ -98,7 +91,7 @@ class Chain:
 
     @property
     def _tuning_draws(self) -> int:
-        return min(self.settings.warmup or 10**9, 15 if self.settings.name == "mclmc" else 30)
+        return min(self.settings.warmup or 10**9, 15 if self.settings.name == "mclmc" else 20)
 
     def _fit(self, state: State) -> State:
         fit = lbfgs.Fit(self.stages, self.fit_target, self.conditions, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
@@ -115,7 +108,7 @@ class Chain:
     def _perturbed(self, state: State, fit: np.ndarray) -> State:
         k, groups, dtype = self.target.scalar_count, len(self._grouping["counts"]), fit.dtype
         random = np.random.default_rng(key_words(self.seed, Stream.HOST, self.index))
-        y = np.append(np.zeros(k), random.standard_normal(len(fit) - k)).astype(dtype)
+        y = np.append(np.zeros(k), _FIRST_NOISE * random.standard_normal(len(fit) - k)).astype(dtype)
         extra = random.standard_normal(max(MCLMC_MIN_SIZE - len(fit), 0)).astype(dtype)
         momentum = random.standard_normal(len(y) + len(extra)).astype(dtype)
         coordinates = {
@@ -125,6 +118,7 @@ class Chain:
             "shear": np.zeros((k, len(fit) - k), dtype),
             "scale": np.ones(groups, dtype),
             "stretch": np.zeros((k, groups), dtype),
+            "roughness": np.ones(len(fit) - k, dtype),
         }
         return {name: value for name, value in state.items() if name != "fit"} | {
             "coordinates": coordinates,
@@ -135,20 +129,21 @@ class Chain:
             "tuned": 0,
         }
 
-    def _arguments(self, state: State, trajectory: float) -> tuple[Any, ...]:
+    def _arguments(self, state: State, trajectory: float, scalar_speed: float = 1.0) -> tuple[Any, ...]:
         return (
             self.target,
             self.conditions._replace(baseline=state["baseline"]),
             Coordinates(**state["coordinates"], **self._grouping),
             Walker(**state["walker"]),
-            Tuning(float(state["step_size"]), trajectory),
+            Tuning(float(state["step_size"]), trajectory, scalar_speed),
         )
 
     def _warm_up(self, state: State) -> State:
         plan, basis = schedule.next_round(state["schedule"]), np.asarray(state["coordinates"]["basis"], float)
         rates = warmup.Rates(plan.moves, plan.scale * self.settings.learn, plan.response * self.settings.learn)
         words = key_words(self.seed, Stream.WARMUP, self.index, int(state["schedule"]["round"]))
-        arguments = self._arguments(state, schedule.TRAJECTORY)
+        speed = schedule.scalar_speed(state["schedule"]) if self.fit_target.holds_scalars else 1.0
+        arguments = self._arguments(state, schedule.TRAJECTORY, speed)
         learnt, walker, measured = self.stages.run(warmup.warmup, *arguments, words, rates, np.linalg.inv(basis))
         measured = jax.tree.map(np.asarray, measured)
         state = state | {
@@ -174,14 +169,13 @@ class Chain:
 
     def _tune(self, state: State) -> State:
         done, settings = int(state["tuned"]), self.settings
+        energy_error = settings.energy_error and settings.energy_error * schedule.energy_error_share(self.target.size)
         if done == 0:
-            state = state | {
-                "step_size": schedule.first_step_size(state["step_size"], settings.energy_error, self.target.size)
-            }
+            state = state | {"step_size": schedule.first_step_size(state["step_size"], energy_error, self.target.size)}
         state, _, statistics = self._draw(state, done)
         gain = 3 / (done + 4)  # Robbins and Monro's shrinking steps.
-        if settings.energy_error:
-            factor = schedule.step_factor(statistics, settings.energy_error, gain)
+        if energy_error:
+            factor = schedule.step_factor(statistics, energy_error, gain)
         else:
             factor = np.exp(gain * (float(statistics["acceptance_rate"]) - (settings.target_accept or 0)))
         gradients = state["warmup_gradients"] + int(statistics["n_steps"])

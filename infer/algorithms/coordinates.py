@@ -28,6 +28,7 @@ class Coordinates(NamedTuple):
         shear: (k, n).
         scale: (groups,). Field values of one group share a scale and a stretch.
         stretch: (k, groups).
+        roughness: (n,), for `speeds.speeds_for`.
         groups: (n,), the group of each field value.
         counts: (groups,), the size of each group.
     """
@@ -38,6 +39,7 @@ class Coordinates(NamedTuple):
     shear: Any
     scale: Any
     stretch: Any
+    roughness: Any
     groups: Any
     counts: Any
 

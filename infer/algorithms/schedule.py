@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .loop import State
+from .target import MAX_SCALARS
 
 ENERGY_ERROR = 1e-4  # The variance per step and dimension that warm-up allows itself.
 TRAJECTORY = 5.0
-_STILL_ROUNDS, _MIN_SEARCH, _MAX_SEARCH = 4, 40, 1000
+_STILL_ROUNDS, _MIN_SEARCH, _MAX_SEARCH = 4, 60, 1000
+_HELD_ROUNDS, _RELEASE_ROUNDS = 12, 12
+_REFERENCE_SIZE = 64**3 + MAX_SCALARS
 _DRIFT = 0.6  # A scalar whose correlation with time exceeds this is still on its way.
 
 
@@ -56,6 +59,14 @@ def next_round(state: State) -> Round:
     return Round(True, 0.3 * decay, 0.15 * decay, 0.3 * max(decay, 0.3), max(decay, 0.3))
 
 
+def scalar_speed(state: State) -> float:
+    """Next to a field, the scalars wait until it has warmed up, and are then let go slowly.
+
+    They would otherwise run off to absorb its misfit, and the field would lock on to them there.
+    """
+    return float(np.clip((len(state["trace"]) - _HELD_ROUNDS) / _RELEASE_ROUNDS, 0.01, 1))
+
+
 def recent(state: State) -> np.ndarray:
     """The scalars in the last two fifths of the rounds so far, about their mean."""
     trace = state["trace"][3 * len(state["trace"]) // 5 :]
@@ -84,8 +95,16 @@ def step_factor(statistics: dict[str, Any], wanted: float, gain: float) -> float
     return float(np.exp(gain * max(1 - ratio, -3) / 6))
 
 
+def energy_error_share(size: int) -> float:
+    """What to multiply a limit on MCLMC's energy error by, so that the bias, in sd, does not grow with the field.
+
+    The bias goes as the step squared and the sd as size^(−1/2), while the energy error goes as the step to the sixth.
+    """
+    return min(1, (_REFERENCE_SIZE / size) ** 1.5)
+
+
 def first_step_size(warmup_step: float, energy_error: float | None, size: int) -> float:
     """A sampler's step before it is tuned: MCLMC's for an `energy_error`, else a leapfrog's with an accept step."""
     if energy_error:
         return warmup_step * (energy_error / ENERGY_ERROR) ** (1 / 6)
-    return warmup_step * min(0.5, 3 * size**-0.25)
+    return warmup_step * min(0.5, 2.3 * size**-0.25)

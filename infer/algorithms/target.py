@@ -20,7 +20,7 @@ type Sites = tuple[tuple[str, tuple[int, ...]], ...]
 
 MAX_SCALARS = 32  # Warm-up spends one gradient a round on each.
 BASELINES = 4
-_DRAWS_PER_START = 5
+_DRAWS_PER_START, _DRAWS_PER_CENTRE = 5, 2001
 
 
 class Stream(IntEnum):
@@ -47,12 +47,14 @@ def key_words(seed: int, stream: Stream, chain: int = 0, iteration: int = 0) -> 
 class Target:
     """A model, with the order of its latent sites in the flat vector: a few `scalars`, then the `fields`.
 
-    A fit of a field `holds_scalars`: their gradient is then zero, and none of it is compiled.
+    A fit of a field `holds_scalars`: their gradient is then zero, and none of it is compiled. With `in_modes`,
+    the one field holds the Hartley amplitudes of a mesh.
     """
 
     model: Model
     scalars: Sites
     fields: Sites
+    in_modes: bool = False
     holds_scalars: bool = False
 
     @property
@@ -74,14 +76,16 @@ class Target:
         return sites
 
 
-def arrange(model: Model, shapes: dict[str, tuple[int, ...]], fields: Collection[str]) -> Target:
+def arrange(
+    model: Model, shapes: dict[str, tuple[int, ...]], fields: Collection[str], in_modes: bool = False
+) -> Target:
     """The target whose scalars are the smallest sites that are not `fields`, as many as `MAX_SCALARS` allows."""
     scalars, rest, count = [], [], 0
     for name, shape in sorted(shapes.items(), key=lambda site: (math.prod(site[1]), site[0])):
         is_scalar = name not in fields and count + math.prod(shape) <= MAX_SCALARS
         (scalars if is_scalar else rest).append((name, shape))
         count += is_scalar * math.prod(shape)
-    return Target(model, tuple(scalars), tuple(rest))
+    return Target(model, tuple(scalars), tuple(rest), in_modes)
 
 
 class Conditions(NamedTuple):
@@ -183,10 +187,13 @@ def mock(model: Model, inputs: Any, truth: dict[str, jax.Array], words: jax.Arra
     return _values(handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace(inputs, None))
 
 
-def start(model: Model, inputs: Any, data: Any, given: dict[str, jax.Array], words: jax.Array) -> dict[str, jax.Array]:
+def start(
+    model: Model, inputs: Any, data: Any, given: dict[str, jax.Array], spread: dict[str, jax.Array], words: jax.Array
+) -> dict[str, jax.Array]:
     """Unconstrained values of the latents: `given` where it is not NaN, and elsewhere dispersed.
 
-    A dispersed value is the median of five prior draws, which spreads about half as wide as the prior.
+    A dispersed value is the median of five prior draws, which spreads about half as wide as the prior. For the
+    sites that `spread` names, its distance from the prior's median is multiplied by that.
     """
     key, sites = random_key(words), {}
 
@@ -200,7 +207,14 @@ def start(model: Model, inputs: Any, data: Any, given: dict[str, jax.Array], wor
         if name in given and given[name].size == 0:  # An empty value asks for zeros, without the cost of a draw.
             sites[name] = jnp.zeros(transform.inverse_shape(site["fn"].shape()))
         else:
-            sites[name] = jnp.sort(transform.inv(_draw(site, key, (_DRAWS_PER_START,))), axis=0)[_DRAWS_PER_START // 2]
+
+            def median(count: int) -> jax.Array:
+                return jnp.sort(transform.inv(_draw(site, key, (count,))), axis=0)[count // 2]
+
+            sites[name] = median(_DRAWS_PER_START)
+            if name in spread:
+                centre = median(_DRAWS_PER_CENTRE)
+                sites[name] = centre + spread[name] * (sites[name] - centre)
             if name in given:
                 sites[name] = jnp.where(jnp.isnan(given[name]), sites[name], transform.inv(given[name]))
         return transform(sites[name])

@@ -6,6 +6,7 @@ then nudges every part of the coordinates:
 - Each group's scale, so that its mean squared gradient, which is its mean curvature, becomes 1.
 - The shear and stretch, down the gradient of the mean curvature along each scalar. By Stein's identity, that
   curvature for a change u of the field per unit scalar is E[(u, 1)ᵀ H (u, 1) + tr(∇u ∇u)].
+- The speed of each cell, so that the peaks are no stiffer than the rest.
 - The scalars' basis, so that the curvature that remains becomes the identity.
 """
 
@@ -18,6 +19,7 @@ import numpy as np
 from .coordinates import Coordinates, dot, energy_in
 from .curvature import whitening
 from .samplers import MCLMC_STEPS, Tuning, Walker, mclmc
+from .speeds import updated_roughness
 from .target import Conditions, Target
 
 _PROBE = 0.2  # The finite-difference step, in conditional sd.
@@ -92,6 +94,9 @@ def warmup(
             mixed = jnp.where(jnp.isfinite(rows).all(), rows[:, k:], 0)
             learnt = _learn_response(learnt, y[k:], mixed, rates.response, inverse_basis)
         learnt, y_field = _learn_scales(learnt, y[k:], walker.slope[k:] ** 2, rates.scale)
+        learnt = learnt._replace(
+            roughness=updated_roughness(target, learnt.roughness, walker.slope[k:], rates.scale / 3)
+        )
         y = y.at[k:].set(y_field)
     measured = {"curvature": rows[:, :k], "energy_error": error, "diverging": undone, "baseline": baseline}
     return learnt, walker._replace(y=y), measured
@@ -113,9 +118,9 @@ def rebased(basis: np.ndarray, curvature: np.ndarray, rate: float) -> np.ndarray
 def quickened(basis: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The basis, stretched in the directions where the scalars' `offsets` spread wider than their curvature says.
 
-    Such a direction moves only as the field gives way, and makes more of that when it is fast. Three times as fast is
+    Such a direction moves only as the field gives way, and makes more of that when it is fast. Twice as fast is
     still no stiffer than the field's own stiffest modes.
     """
     spread = np.linalg.solve(basis, offsets.T)
     values, vectors = np.linalg.eigh(spread @ spread.T / len(offsets))
-    return basis @ (vectors * np.clip(np.abs(values) ** 0.4, 1, 3) @ vectors.T)
+    return basis @ (vectors * np.clip(np.abs(values) ** 0.4, 1, 2) @ vectors.T)

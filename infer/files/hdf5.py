@@ -12,7 +12,7 @@ from ... import __version__
 from ..errors import InputError
 from .atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNITS = "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3, densities as overdensities or counts in cells"
 
 type Tree = dict[str, Any]

@@ -24,6 +24,8 @@ _MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
 _STEPS = 5
+# A field that first meets large higher-order biases explains peaks by voids and tides, and takes long to unlearn that.
+_START_SPREAD = dict.fromkeys(("b2", "bs2", "bn2"), 0.1)
 _CEILINGS = {"Omega_m": 5, "h": 2, "n_s": 2, "sigma8": 5}  # Far past any cosmology, and short of a slip in units.
 _PERTURBATIVE_K_MAX = 0.15  # h/Mpc
 _BANDS_PER_OCTAVE, _GROUPS_PER_OCTAVE, _ANGLE_GROUPS = 2, 4, 3
@@ -257,9 +259,10 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         values,
         observe,
         checksums,
-        False,
-        {"_modes": groups},
-        ("linear", "density"),
-        about,
-        tuple(notes),
+        groups={"_modes": groups},
+        in_modes=True,
+        start_spread=_START_SPREAD,
+        fields=("linear", "density"),
+        about=about,
+        notes=tuple(notes),
     )

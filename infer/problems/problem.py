@@ -36,6 +36,8 @@ class Problem:
         user_code: See `Stages`.
         groups: For each latent site that is a field, which of its values are alike. Fields start at zero, and a fit
             holds the other latents at `values`. Without any, a fit is of all latents.
+        in_modes: See `Target`.
+        start_spread: See `target.start`.
         fields: Deterministic sites to summarise by their mean and sd. Large sites always are.
         about: Plain data for the verdict and the report. It is stored with a mock and with the results.
         notes: What was understood of the input, for the log.
@@ -49,6 +51,8 @@ class Problem:
     checksums: dict[str, str] = field(default_factory=dict)
     user_code: bool = False
     groups: dict[str, np.ndarray] = field(default_factory=dict)
+    in_modes: bool = False
+    start_spread: dict[str, float] = field(default_factory=dict)
     fields: tuple[str, ...] = ()
     about: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

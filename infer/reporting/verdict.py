@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..algorithms.samplers import MAX_TREE_DEPTH
+from ..algorithms.schedule import energy_error_share
 from ..files.posterior import Draws, components
 
 MAX_R_HAT, MIN_ESS = 1.05, 100
@@ -96,9 +97,10 @@ def _sampler_faults(draws: Draws) -> Iterator[str]:
         )
     if (saturated := np.mean(statistics["n_steps"] >= 2**MAX_TREE_DEPTH - 1)) > _MAX_SATURATED:
         yield f"{saturated:.0%} of the trajectories were cut off at tree depth {MAX_TREE_DEPTH}. Raise sampler.warmup."
-    if is_mclmc and (error := statistics["energy_error"].mean(axis=1).max()) > MAX_ENERGY_ERROR:
+    limit = MAX_ENERGY_ERROR * energy_error_share(draws.about.get("size", 1))
+    if is_mclmc and (error := statistics["energy_error"].mean(axis=1).max()) > limit:
         yield (
-            f"MCLMC's energy error has a variance of {error:.1e} per dimension, and over {MAX_ENERGY_ERROR:.0e} it "
+            f"MCLMC's energy error has a variance of {error:.1e} per dimension, and over {limit:.0e} it "
             "biases the draws. Lower sampler.energy_error, or use sampler=nuts."
         )
 

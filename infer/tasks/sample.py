@@ -69,6 +69,7 @@ def _draws(session: Session, states: list[State]) -> Draws:
     starts = {name: np.array([[state["start"][name]] for state in states]) for name in values}
     about = session.problem.about | {
         "sampler": settings.sampler.name,
+        "size": session.target.size,
         "warmup_gradients": int(sum(state["warmup_gradients"] for state in states)),
     }
     return Draws(values, spectra, tally.stacked(tallies, "statistics"), starts, about)

@@ -13,6 +13,7 @@ from ..algorithms.loop import State
 from ..algorithms.target import Conditions, Stream, Target, key_words
 from ..compilation.stages import Stages
 from ..errors import RunError
+from ..files.migrations import current_checkpoint
 from ..files.posterior import SPECTRA
 from ..files.run_folder import CHECKPOINT, MOCK, RunFolder
 from ..problems import Observation, Problem
@@ -47,7 +48,7 @@ class Session:
     @cached_property
     def target(self) -> Target:
         shapes = {name: value.shape for name, value in self._start(0, hold=False).items()}
-        return target.arrange(self.problem.model, shapes, self.problem.groups)
+        return target.arrange(self.problem.model, shapes, self.problem.groups, self.problem.in_modes)
 
     @cached_property
     def fit_target(self) -> Target:
@@ -57,7 +58,8 @@ class Session:
     @cached_property
     def checkpoint(self) -> State:
         """As last saved. Tasks update their own parts of it."""
-        return {} if self.stages.rehearsal else self.folder.load(CHECKPOINT)[0]
+        stored, attributes = ({}, {}) if self.stages.rehearsal else self.folder.load(CHECKPOINT)
+        return stored and current_checkpoint(stored, attributes["format_version"])
 
     def save_checkpoint(self, **parts: State) -> None:
         self.checkpoint.update(parts)
@@ -86,4 +88,6 @@ class Session:
         given = {name: value if hold else np.nan for name, value in problem.values.items() if problem.groups}
         given |= {name: np.zeros(0) for name in problem.groups}
         words = key_words(problem.settings.seed, Stream.START, index)
-        return self.stages.run(target.start, problem.model, problem.inputs, self.observation.data, given, words)
+        return self.stages.run(
+            target.start, problem.model, problem.inputs, self.observation.data, given, problem.start_spread, words
+        )

@@ -1,0 +1,69 @@
+"""How fast a sampler moves each part of the coordinates: a fixed linear map, or mass matrix, on top of them.
+
+The coordinates scale Fourier modes, which cannot single out a place. Yet the stiffest directions, which set the step
+for all, sit at a field's peaks. So a sampler moves u, and the field is modes × Hartley(cells × u).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ...models import fourier
+from .coordinates import Coordinates
+from .target import Target
+
+# 1/2 would even out the cells' mean curvature. A peak's stiffest direction stands out more than its mean does.
+_CELL_EXPONENT = 0.75
+# Long modes are stiffer than linear theory says, but no narrower, so at the common speed they would mix last.
+_MODE_EXPONENT = 0.3
+_MAX_SHARE = 100  # Of one cell in one round, over the mean. Far from equilibrium, gradients can be huge.
+
+
+class Speeds(NamedTuple):
+    """Of each of the `scalars` and, for a field in modes, of its `modes` and `cells`."""
+
+    scalars: jax.Array
+    modes: jax.Array | None = None
+    cells: jax.Array | None = None
+
+    def to_y(self, u: jax.Array) -> jax.Array:
+        """The coordinates' y at the sampler's u."""
+        return self._apply(u, lambda field, modes, cells: modes * fourier.hartley(cells * field))
+
+    def slope_to_u(self, slope: jax.Array) -> jax.Array:
+        """The transpose of `to_y`."""
+        return self._apply(slope, lambda field, modes, cells: cells * fourier.hartley(modes * field))
+
+    def reciprocal(self) -> "Speeds":
+        """Its `slope_to_u` undoes `to_y`, and its `to_y` undoes `slope_to_u`."""
+        return jax.tree.map(jnp.reciprocal, self)
+
+    def _apply(self, vector: jax.Array, change: Callable[..., jax.Array]) -> jax.Array:
+        scalars, field = jnp.split(vector, [len(self.scalars)])
+        if self.cells is not None:
+            field = change(field.reshape(self.cells.shape), self.modes, self.cells).ravel()
+        return jnp.concatenate([self.scalars * scalars, field])
+
+
+def speeds_for(target: Target, coordinates: Coordinates, scalar_speed: jax.Array) -> Speeds:
+    scalars = jnp.full(target.scalar_count, scalar_speed)
+    if not target.in_modes:
+        return Speeds(scalars)
+    shape = target.fields[0][1]
+    smooth = coordinates.roughness.reshape(shape)
+    for axis in range(len(shape)):
+        smooth = (jnp.roll(smooth, 1, axis) + 4 * smooth + jnp.roll(smooth, -1, axis)) / 6
+    cells = jnp.exp(_CELL_EXPONENT * (jnp.log(smooth).mean() - jnp.log(smooth)))
+    modes = coordinates.per_value(jnp.minimum(coordinates.scale, 1) ** -_MODE_EXPONENT)
+    return Speeds(scalars, modes.reshape(shape), cells)
+
+
+def updated_roughness(target: Target, roughness: jax.Array, field_slope: jax.Array, rate: jax.Array) -> jax.Array:
+    """The running mean of each cell's squared gradient, relative to the mean over cells."""
+    if not target.in_modes:
+        return roughness
+    squared = fourier.hartley(field_slope.reshape(target.fields[0][1])).ravel() ** 2
+    share = jnp.nan_to_num(squared / squared.mean(), nan=1)
+    return roughness + rate * (jnp.minimum(share, _MAX_SHARE) - roughness)
