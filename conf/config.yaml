@@ -37,6 +37,12 @@ optimizer:
   tolerance: null # 0.01 for a field, and 1e-6 for other models
   probes: 8
 
+parallel:
+  shards: 1 # Devices across which one field is split
+  border: 50.0 # With shards, how far a particle may move along x, in Mpc/h
+  require_gpu: null # true in a Slurm job that asked for one
+  memory_gib: null # The host's memory: the machine's, or the job's
+
 hydra:
   # Hydra itself writes nothing: a run folder is made only once the settings and files have passed.
   output_subdir: null
@@ -62,6 +68,8 @@ hydra:
         retrodict experiment=benchmark sampler=mclmc     galaxies, with six free scalars
         retrodict model=ode task=fit optimizer.starts=10
         retrodict -m seed=0,1,2                          one run for each seed
+        retrodict -m hydra/launcher=slurm seed=0,1,2 run_dir=chains     the same, as Slurm jobs with a GPU each
+        retrodict task=report run_dir=chains             combine their chains
 
       Results go to run_dir. The same command continues an unfinished run, and raising the limit that ended
       one, sampler.target_ess or sampler.draws, extends it. docs/settings.md explains every key.

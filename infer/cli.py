@@ -3,10 +3,11 @@
 import difflib
 import os
 import re
+import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -18,7 +19,8 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from .. import __version__
-from .errors import InputError, Interrupted, RunError
+from .cluster import slurm
+from .errors import STOP_SIGNALS, InputError, Interrupted, RunError
 from .settings import Settings, flatten, validate
 
 _CONFIG_MODULE = "retrodict.conf"
@@ -30,9 +32,19 @@ def _settings(config: DictConfig) -> Settings:
     return validate(Settings, OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True))
 
 
+def _uses_slurm(state: Any) -> bool:
+    return state.launcher["_target_"].endswith("SlurmLauncher")
+
+
 def _execute(config: DictConfig, state: Any) -> Path:
     """Run one job. `state` is Hydra's own part of its settings."""
     settings = _settings(config)
+    if _uses_slurm(state) and state.mode != RunMode.MULTIRUN:
+        raise InputError("hydra/launcher=slurm needs -m, even for one job: retrodict -m hydra/launcher=slurm …")
+    if settings.parallel.require_gpu is None:
+        settings = settings.updated(
+            parallel=settings.parallel.updated(require_gpu=slurm.asked_for_gpus(state.launcher))
+        )
     from .tasks import execute  # Late, so that a mistake in the settings is reported at once.
 
     # A user's model may lie beside their settings, or where they run the command.
@@ -42,19 +54,42 @@ def _execute(config: DictConfig, state: Any) -> Path:
     return execute(settings, experiment, in_sweep=state.mode == RunMode.MULTIRUN)
 
 
-@hydra.main(version_base="1.3", config_path=f"pkg://{_CONFIG_MODULE}", config_name="config")
+def _leave(status: int) -> NoReturn:
+    """At once: Hydra would carry on with a sweep, and Python would wait for an abandoned step or for other tasks."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 def _job(config: DictConfig) -> None:
     from hydra.core.hydra_config import HydraConfig
 
+    submitit_handler: Any = signal.getsignal(signal.SIGUSR2)
+
+    def stop(number: int, _: Any = None) -> NoReturn:
+        """Outside a fit or a chain, all that is finished is on the disk already."""
+        for other in STOP_SIGNALS:
+            signal.signal(other, signal.SIG_IGN)
+        print(Interrupted(number), file=sys.stderr)
+        if slurm.is_submitted():
+            slurm.after_signal(number, submitit_handler)
+        # If another task failed first, Slurm might end the one that is requeueing the job.
+        _leave(0 if slurm.is_submitted() and int(os.environ.get("SLURM_PROCID", 0)) else 128 + number)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)
     try:
         _execute(config, HydraConfig.get())
-    except (InputError, RunError, OmegaConfBaseException) as error:
-        sys.exit(_refuse(error))  # Hydra would add a line of its own.
     except Interrupted as interruption:
-        # Hydra would carry on with the rest of a sweep, and Python would wait for a step that was abandoned.
-        print(interruption, file=sys.stderr, flush=True)
-        sys.stdout.flush()
-        os._exit(128 + interruption.signal_number)
+        stop(interruption.signal_number)
+    except Exception as error:
+        expected = isinstance(error, InputError | RunError | OmegaConfBaseException)
+        if not expected:
+            traceback.print_exc()
+        status = _refuse(error) if expected else 1
+        if slurm.is_submitted():
+            slurm.report_failure(_one_line(error) if expected else f"{type(error).__name__}: {_one_line(error)}")
+        _leave(status)
 
 
 def _compose(overrides: tuple[str, ...]) -> DictConfig:
@@ -84,8 +119,11 @@ class CheckSweep(Callback):
 
         try:
             overrides = OverridesParser.create().parse_overrides(list(config.hydra.overrides.task))
-            for job in BasicSweeper.split_arguments(overrides, None)[0]:
-                _settings(hydra.compose(kwargs["config_name"], job))
+            jobs = BasicSweeper.split_arguments(overrides, None)[0]
+            for job in jobs:
+                _settings(hydra.compose(kwargs["config_name"], job)).refuse_missing_files()
+            if _uses_slurm(config.hydra):
+                slurm.announce(len(jobs), config.hydra.sweep.dir)
         except _BAD_SETTINGS as error:
             # Hydra turns a callback's exceptions into warnings.
             sys.exit(_refuse(error))
@@ -120,12 +158,14 @@ def main() -> int:
         return 0
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints its own trace and exits with 1.
     try:
-        _job()
+        hydra.main(f"pkg://{_CONFIG_MODULE}", "config", "1.3")(_job)()
     except _BAD_SETTINGS as error:
         return _refuse(error)
     except KeyboardInterrupt:
         return 130
-    except Exception:
+    except Exception as error:
+        if type(error).__module__.startswith("submitit"):
+            return _refuse(RunError(slurm.explain(error)))
         traceback.print_exc()
         return 1
     return 0

@@ -1,5 +1,10 @@
 """The ways in which a run ends early, short of a bug."""
 
+import signal
+from pathlib import Path
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)  # The last is Slurm's warning of the time limit.
+
 
 class InputError(Exception):
     """Bad settings or a bad file. The command prints the message alone and exits with status 2."""
@@ -15,3 +20,11 @@ class Interrupted(Exception):
     def __init__(self, signal_number: int) -> None:
         super().__init__("Interrupted. The same command continues the run.")
         self.signal_number = signal_number
+
+
+def existing(path: str | Path, key: str) -> Path:
+    """The file that the setting `key` names."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"{key}: {path} {'is not a file' if path.exists() else 'does not exist'}")
+    return path

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from .errors import InputError
+from .errors import InputError, existing
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -25,6 +25,9 @@ NOT_IN_IDENTITY = {
     "data.truth",
     "model.power",
     "optimizer.iterations",
+    "parallel.border",
+    "parallel.require_gpu",
+    "parallel.memory_gib",
     "sampler.draws",
     "sampler.target_ess",
 }
@@ -157,6 +160,13 @@ class SamplerSettings(Section):
         return self
 
 
+class ParallelSettings(Section):
+    shards: Annotated[int, Field(ge=1)]
+    border: Positive
+    require_gpu: bool | None
+    memory_gib: Positive | None
+
+
 class Settings(Section):
     task: Literal["sample", "fit", "simulate", "report", "compile"]
     run_dir: str | None
@@ -170,6 +180,20 @@ class Settings(Section):
     data: DataSettings
     optimizer: OptimizerSettings
     sampler: SamplerSettings
+    parallel: ParallelSettings
+
+    @model_validator(mode="after")
+    def _only_a_field_is_split(self) -> Self:
+        if self.parallel.shards > 1 and self.model.name != "field":
+            raise ValueError(f"parallel.shards splits the mesh of model=field, and model={self.model.name} has none")
+        return self
+
+    def refuse_missing_files(self) -> None:
+        power = getattr(self.model, "power", "eisenstein_hu")
+        paths = {"data.path": self.data.path, "data.truth": self.data.truth, "model.power": power}
+        for key, path in paths.items():
+            if path not in (None, "eisenstein_hu"):
+                existing(path, key)
 
 
 def validate[S: Section](kind: type[S], raw: Any, place: str = "") -> S:
@@ -192,7 +216,8 @@ def validate[S: Section](kind: type[S], raw: Any, place: str = "") -> S:
             else error["msg"].removeprefix("Value error, ")
         )
         shown = "" if isinstance(section, dict) else f"={'null' if section is None else section}"
-        raise InputError(f"{place}{'.'.join(key)}{shown}: {cause[0].lower()}{cause[1:]}") from None
+        where = f"{place}{'.'.join(key)}{shown}"
+        raise InputError(f"{where}{': ' * bool(where)}{cause[0].lower()}{cause[1:]}") from None
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

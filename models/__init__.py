@@ -7,6 +7,7 @@ from .growth import growth_factor, growth_rate
 from .initial import linear_field
 from .power import linear_power
 from .simulation import Simulation
+from .slabs import sharded
 from .snapshots import stream_snapshots
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "growth_rate",
     "linear_field",
     "linear_power",
+    "sharded",
     "stream_snapshots",
     "transverse_distance",
 ]

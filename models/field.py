@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from . import cosmology, fourier, windows
+from . import cosmology, fourier, slabs, windows
 from .cosmology import Cosmology, PowerTable
 from .growth import growth
 from .initial import mode_amplitudes
@@ -113,7 +113,10 @@ class FieldModel:
             painted = smoothing * fourier.unfold(kaiser, sim.shape) * modes
         else:
             weights = bias if self.biased else None
-            painted = fourier.forward(particle_overdensity(sim, cosmo, modes, weights, self.rsd, self.assignment))
+            painted, border_used = particle_overdensity(sim, cosmo, modes, weights, self.rsd, self.assignment)
+            painted = fourier.forward(painted)
+            if slabs.count() > 1:
+                numpyro.deterministic("_border_used", border_used)
         predicted = compensation * painted
         overdensity = fourier.inverse(predicted, sim.shape)
 

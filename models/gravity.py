@@ -22,8 +22,10 @@ def gravity(sim: Simulation) -> tuple[mesh.Grid, mesh.Force]:
     """The mesh, and the force A = −∇∇⁻²δ on it, for displacements and accelerations in cells."""
 
     def potential(counts: jax.Array) -> jax.Array:
-        return fourier.inverse(_green(sim, counts.dtype) * fourier.forward(counts), sim.mesh_shape)
+        return fourier.convolve(counts, _green(sim, counts.dtype))
 
     # Half a mesh cell off the nodes, the unperturbed lattice avoids the kinks of the assignment kernel.
-    grid = mesh.Grid(sim.mesh_shape, sim.assignment, sim.backend, spacing=sim.mesh_factor, staggered=True)
+    grid = mesh.Grid(
+        sim.mesh_shape, sim.assignment, sim.backend, sim.mesh_factor, staggered=True, border=sim.border_cells
+    )
     return grid, mesh.Force(potential, -sim.mesh_factor / sim.cell**2)

@@ -39,7 +39,7 @@ def _backward(sim: Simulation, saved: tuple[State, jax.Array], cotangent: State)
 
     def undo(carry: tuple[State, State], coefficients: jax.Array) -> tuple[tuple[State, State], jax.Array]:
         ((x, u), (x_bar, u_bar)), (kick, drift) = carry, coefficients
-        drift_bar = jnp.vdot(x_bar, u)
+        drift_bar = jnp.tensordot(x_bar, u, 4, precision="highest")  # vdot would flatten, and so gather, the slabs.
         x, u_bar = x - drift * u, u_bar + drift * x_bar
         u, x_bar, kick_bar = mesh.undo_kick(*gravity(sim), x, u, kick, x_bar, u_bar)
         return ((x, u), (x_bar, u_bar)), jnp.stack([kick_bar, drift_bar])

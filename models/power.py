@@ -6,6 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy.special import spherical_jn
 
+from . import slabs
 from .cosmology import Cosmology
 from .eisenstein_hu import transfer
 
@@ -29,8 +30,11 @@ def linear_power(cosmo: Cosmology, k: ArrayLike) -> jax.Array:
     A table is interpolated in the logarithms, and continued beyond its ends as a power law.
     """
     k = jnp.asarray(k)
-    # One call serves both sets of wavenumbers, so the formula is compiled once. The constants are copied because JAX
-    # remembers an array's precision, even after jax_enable_x64 has changed.
-    power = _unnormalised(cosmo, jnp.concatenate([SIGMA8_K.copy(), jnp.where(k == 0, 1.0, k).ravel()]))
-    variance = jnp.sum(SIGMA8_WEIGHTS.copy() * power[: SIGMA8_K.size])
-    return jnp.where(k == 0, 0.0, cosmo.sigma8**2 / variance * power[SIGMA8_K.size :].reshape(k.shape))
+    # The constants are copied because JAX remembers an array's precision, even after jax_enable_x64 has changed.
+    parts = jnp.asarray(SIGMA8_K.copy()), jnp.where(k == 0, 1.0, k)
+    if slabs.count() > 1:  # Joining them would gather the slabs.
+        for_sigma8, power = (_unnormalised(cosmo, part) for part in parts)
+    else:  # One call serves both, so the formula is compiled once.
+        for_sigma8, power = jnp.split(_unnormalised(cosmo, jnp.append(*parts)), [SIGMA8_K.size])
+    variance = jnp.sum(SIGMA8_WEIGHTS.copy() * for_sigma8)
+    return jnp.where(k == 0, 0.0, cosmo.sigma8**2 / variance * power.reshape(k.shape))

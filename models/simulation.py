@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-MAX_MESH_CELLS = 2**31 - 1  # The array code indexes a mesh with 32-bit integers.
+MAX_CELLS = 2**31 - 1  # Of a field, and of the mesh on one device: the array code indexes them with 32-bit integers.
 MAX_STEPS = 10_000
 CHOICES = {
     "lpt_order": (1, 2),
@@ -43,6 +43,7 @@ class Simulation:
         backend: "auto" is compiled loops on a CPU and array code elsewhere; "arrays" is array code everywhere. Both
             have the hand-written adjoint, which allows reverse mode only. "autodiff" is array code without it, for
             forward mode and higher derivatives; its reverse mode takes memory in proportion to `steps`.
+        border: Within `sharded`, how far a particle may move along x, in Mpc/h. Past it, the result is NaN.
     """
 
     shape: Shape
@@ -54,6 +55,7 @@ class Simulation:
     integrator: str
     assignment: str
     backend: str
+    border: float
 
     def __init__(
         self,
@@ -66,6 +68,7 @@ class Simulation:
         integrator: str = "bullfrog",
         assignment: str = "cic",
         backend: str = "auto",
+        border: float = 50.0,
     ) -> None:
         vars(self).update(
             shape=_three("shape", shape),
@@ -77,6 +80,7 @@ class Simulation:
             integrator=integrator,
             assignment=assignment,
             backend=backend,
+            border=float(border),
         )
         if not all(isinstance(side, Integral) and side >= 2 for side in self.shape):
             raise ValueError(f"shape must be whole numbers of at least 2, not {shape}")
@@ -88,11 +92,13 @@ class Simulation:
             raise ValueError(f"mesh_factor must be a whole number of at least 1, not {mesh_factor}")
         if not 0 <= redshift < math.inf:
             raise ValueError(f"redshift must be 0 or more, not {redshift}")
+        if not 0 < border < math.inf:
+            raise ValueError(f"border must be positive, not {border}")
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}")
-        if math.prod(self.mesh_shape if steps else self.shape) > MAX_MESH_CELLS:
-            raise ValueError(f"shape {shape} with mesh_factor {mesh_factor} is past the limit of 2³¹ − 1 mesh cells")
+        if self.size > MAX_CELLS:
+            raise ValueError(f"shape {shape} is past the limit of 2³¹ − 1 cells")
 
     @property
     def size(self) -> int:
@@ -114,6 +120,10 @@ class Simulation:
         """The shape of the force mesh."""
         x, y, z = (side * self.mesh_factor for side in self.shape)
         return x, y, z
+
+    @property
+    def border_cells(self) -> int:
+        return math.ceil(self.border / self.cell[0])
 
     @property
     def scale_factor(self) -> float:

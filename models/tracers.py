@@ -38,14 +38,15 @@ def bias_weights(sim: Simulation, bias: Bias, linear_modes: jax.Array, growth_fa
 
 def particle_overdensity(
     sim: Simulation, cosmo: Cosmology, linear_modes: jax.Array, bias: Bias | None, rsd: bool, assignment: str
-) -> jax.Array:
-    """The overdensity of the simulated particles, each weighted by the bias."""
+) -> tuple[jax.Array, jax.Array]:
+    """The overdensity of the simulated particles, each weighted by the bias, and how much of the border they use."""
     displacement, velocity, epoch = evolve_modes(sim, cosmo, linear_modes)
     if rsd:
         along_z = jnp.array([0, 0, 1], displacement.dtype).reshape(3, 1, 1, 1)
         displacement += along_z * (epoch.rate * epoch.first) * velocity
     weights = None if bias is None else bias_weights(sim, bias, linear_modes, epoch.first)
-    return mesh.paint(mesh.Grid(sim.shape, assignment, sim.backend, spacing=1), displacement, weights) - 1
+    grid = mesh.Grid(sim.shape, assignment, sim.backend, spacing=1, border=sim.border_cells)
+    return mesh.paint(grid, displacement, weights) - 1, jnp.abs(displacement[0]).max() / sim.border_cells
 
 
 def kaiser_factor(sim: Simulation, epoch: Growth, bias: Bias, rsd: bool) -> jax.Array:

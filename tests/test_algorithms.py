@@ -120,9 +120,9 @@ def test_the_energy_in_a_samplers_coordinates_has_their_jacobian(float64):
     conditions, y = target.Conditions((), (), np.zeros(target.BASELINES)), jnp.asarray(random.standard_normal(7))
 
     def expected(y):
-        sites = spec.split(coordinates.position(y))
+        sites = spec.split(coordinates.position(spec, y))
         log_density = numpyro.infer.util.log_density(model, ((), ()), {}, sites)[0]
-        return -log_density - jnp.linalg.slogdet(jax.jacfwd(coordinates.position)(y))[1]
+        return -log_density - jnp.linalg.slogdet(jax.jacfwd(coordinates.position, 1)(spec, y))[1]
 
     (energy, slope, _), origin = (
         energy_in(spec, conditions, coordinates, y),

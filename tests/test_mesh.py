@@ -60,7 +60,7 @@ def test_more_particles_than_float32_can_count_are_binned_exactly():
 
 def test_a_mesh_past_the_index_limit_is_refused():
     with pytest.raises(ValueError, match="limit"):
-        Simulation(1024, 1000, mesh_factor=2)
+        mesh.Grid((2048,) * 3, "cic", "auto")
 
 
 @pytest.mark.parametrize("assignment", ASSIGNMENTS)

@@ -21,7 +21,7 @@ def test_the_bias_weights_of_two_crossed_waves():
 def test_a_weak_wave_has_kaisers_amplitude(steps, wave):
     sim, cosmo, bias = Simulation(32, 320, steps=steps, mesh_factor=1, redshift=1), Cosmology(), Bias(b1=0.8, bn2=50.0)
     phase = 2 * np.pi / 32 * np.tensordot(wave, np.indices(sim.shape), 1)
-    field = particle_overdensity(sim, cosmo, fourier.forward(jnp.asarray(0.01 * np.cos(phase))), bias, True, "tsc")
+    field, _ = particle_overdensity(sim, cosmo, fourier.forward(jnp.asarray(0.01 * np.cos(phase))), bias, True, "tsc")
     epoch, k_squared = growth(cosmo, 0.5), (2 * np.pi / 320) ** 2 * np.dot(wave, wave)
     expected = (1.8 - 50 * k_squared + epoch.rate * wave[2] ** 2 / np.dot(wave, wave)) * epoch.first
     assert_allclose(2 * np.mean(field * np.cos(phase)) / 0.01, expected, rtol=0.015)

@@ -1,31 +1,27 @@
 """One chain, as a job: a fit from dispersed scalars, a warm-up, the tuning of its step, then draws."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
+from ..cluster.placement import Placement
 from ..compilation.stages import Stages
 from ..errors import RunError
 from ..settings import SamplerSettings
 from . import lbfgs, schedule, tally, warmup
 from .coordinates import Coordinates
+from .curvature import first_basis
 from .loop import State
 from .samplers import MCLMC_MIN_SIZE, SAMPLERS, Tuning, Walker
+from .sites import split_sites
 from .target import Conditions, Stream, Target, key_words, record
 
 _FIT_ITERATIONS, _FIT_TOLERANCE = 30, 0.1
-_FIRST_STEP_SIZE, _FIRST_BASIS = 0.05, 0.01
+_FIRST_STEP_SIZE = 0.05
 _FIRST_NOISE = 0.1  # More would throw the stiff long modes, and all that they move, off the data.
-MAX_VALUES_PER_SITE = 1024  # Larger sites are summarised as fields.
-
-
-def split_sites(sites: dict[str, Any], fields: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A model's small values and its fields. Names that start with an underscore are not kept."""
-    public = {name: value for name, value in sites.items() if not name.startswith("_") and name != "data"}
-    large = {name: value for name, value in public.items() if name in fields or value.size > MAX_VALUES_PER_SITE}
-    return {name: value for name, value in public.items() if name not in large}, large
 
 
 def initial_state(start: np.ndarray, start_values: dict[str, Any]) -> State:
@@ -45,6 +41,7 @@ class Chain:
         fit_target: The target of the first fit, which may hold the scalars.
         groups: The group of each field value; see `Coordinates`.
         fields: See `split_sites`.
+        first_share, thinned: Where annealing starts, and the conditions with a share of the data's information.
         until: The number of draws at which it is finished, for now.
     """
 
@@ -57,6 +54,8 @@ class Chain:
     fit_target: Target
     groups: np.ndarray
     fields: tuple[str, ...]
+    first_share: float
+    thinned: Callable[[Conditions, float, np.random.Generator], Conditions]
     state: State
     until: int = 0
     name: str = field(init=False)
@@ -64,6 +63,10 @@ class Chain:
     def __post_init__(self) -> None:
         self.name = f"chain {self.index}"
         self._grouping = self.stages.put({"groups": self.groups, "counts": np.bincount(self.groups).astype(float)})
+
+    @property
+    def placement(self) -> Placement:
+        return self.stages.placement
 
     def step(self) -> None:
         phases = {"fit": self._fit, "warm-up": self._warm_up, "tuning": self._tune, "sampling": self._sample}
@@ -84,7 +87,7 @@ class Chain:
         if "fit" in state:
             return "fit", int(state["fit"]["num_iterations"]), _FIT_ITERATIONS
         if schedule.rounds_left(state["schedule"]):
-            return "warm-up", *schedule.progress(state["schedule"])
+            return "warm-up", *schedule.progress(state["schedule"], self.first_share)
         if state["tuned"] < self._tuning_draws:
             return "tuning", int(state["tuned"]), self._tuning_draws
         return "sampling", int(state["tally"]["count"]), self.until
@@ -93,8 +96,15 @@ class Chain:
     def _tuning_draws(self) -> int:
         return min(self.settings.warmup or 10**9, 15 if self.settings.name == "mclmc" else 20)
 
+    def _conditions(self, share: float) -> Conditions:
+        if share == 1:
+            return self.conditions
+        random = np.random.default_rng(key_words(self.seed, Stream.HOST, self.index, 1))
+        return self.thinned(self.conditions, share, random)
+
     def _fit(self, state: State) -> State:
-        fit = lbfgs.Fit(self.stages, self.fit_target, self.conditions, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
+        conditions = self._conditions(self.first_share)
+        fit = lbfgs.Fit(self.stages, self.fit_target, conditions, _FIT_TOLERANCE, _FIT_ITERATIONS, state["fit"])
         fit.step()
         if not fit.finished():
             return state | {"fit": fit.state}
@@ -108,17 +118,18 @@ class Chain:
     def _perturbed(self, state: State, fit: np.ndarray) -> State:
         k, groups, dtype = self.target.scalar_count, len(self._grouping["counts"]), fit.dtype
         random = np.random.default_rng(key_words(self.seed, Stream.HOST, self.index))
-        y = np.append(np.zeros(k), _FIRST_NOISE * random.standard_normal(len(fit) - k)).astype(dtype)
+        scalars, centre = self.target.parts(fit)
+        y = self.target.joined(np.zeros(k), _FIRST_NOISE * random.standard_normal(len(centre))).astype(dtype)
         extra = random.standard_normal(max(MCLMC_MIN_SIZE - len(fit), 0)).astype(dtype)
         momentum = random.standard_normal(len(y) + len(extra)).astype(dtype)
         coordinates = {
-            "origin": fit[:k],
-            "basis": np.diag(_FIRST_BASIS * np.maximum(np.abs(fit[:k]), 1)),
-            "centre": fit[k:],
-            "shear": np.zeros((k, len(fit) - k), dtype),
+            "origin": scalars,
+            "basis": first_basis(scalars),
+            "centre": centre,
+            "shear": np.zeros((k, len(centre)), dtype),
             "scale": np.ones(groups, dtype),
             "stretch": np.zeros((k, groups), dtype),
-            "roughness": np.ones(len(fit) - k, dtype),
+            "roughness": np.ones_like(centre),
         }
         return {name: value for name, value in state.items() if name != "fit"} | {
             "coordinates": coordinates,
@@ -129,10 +140,12 @@ class Chain:
             "tuned": 0,
         }
 
-    def _arguments(self, state: State, trajectory: float, scalar_speed: float = 1.0) -> tuple[Any, ...]:
+    def _arguments(
+        self, state: State, trajectory: float, scalar_speed: float = 1.0, share: float = 1.0
+    ) -> tuple[Any, ...]:
         return (
             self.target,
-            self.conditions._replace(baseline=state["baseline"]),
+            self._conditions(share)._replace(baseline=state["baseline"]),
             Coordinates(**state["coordinates"], **self._grouping),
             Walker(**state["walker"]),
             Tuning(float(state["step_size"]), trajectory, scalar_speed),
@@ -143,12 +156,13 @@ class Chain:
         rates = warmup.Rates(plan.moves, plan.scale * self.settings.learn, plan.response * self.settings.learn)
         words = key_words(self.seed, Stream.WARMUP, self.index, int(state["schedule"]["round"]))
         speed = schedule.scalar_speed(state["schedule"]) if self.fit_target.holds_scalars else 1.0
-        arguments = self._arguments(state, schedule.TRAJECTORY, speed)
+        share = schedule.data_share(state["schedule"], self.first_share)
+        arguments = self._arguments(state, schedule.TRAJECTORY, speed, share)
         learnt, walker, measured = self.stages.run(warmup.warmup, *arguments, words, rates, np.linalg.inv(basis))
         measured = jax.tree.map(np.asarray, measured)
         state = state | {
             "walker": walker._asdict(),
-            "schedule": schedule.advanced(state["schedule"], np.asarray(learnt.origin)),
+            "schedule": schedule.advanced(state["schedule"], np.asarray(learnt.origin), self.first_share),
             "warmup_gradients": state["warmup_gradients"] + warmup.gradients_per_round(self.target, plan.moves),
         }
         if plan.moves:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from .target import Conditions, Target, compiled_once, gradient
 
 dot = partial(jnp.matmul, precision="highest")
+_TERMS_PER_SUM = 2**18
 
 
 class Coordinates(NamedTuple):
@@ -43,20 +44,20 @@ class Coordinates(NamedTuple):
     groups: Any
     counts: Any
 
-    def recentred(self, y: jax.Array) -> tuple["Coordinates", jax.Array]:
-        """The same map with its origin moved to the scalars of `y`, and `y` in it."""
-        delta = dot(self.basis, y[: len(self.origin)])
-        moved = self._replace(
+    def recentred(self, y_scalars: jax.Array) -> "Coordinates":
+        """The same map with its origin moved to `y_scalars`."""
+        delta = dot(self.basis, y_scalars)
+        return self._replace(
             origin=self.origin + delta,
             centre=self.centre + sum(map(jnp.multiply, delta, self.shear)),
             scale=self.scale * jnp.exp(dot(delta, self.stretch)),
         )
-        return moved, y.at[: len(self.origin)].set(0)
 
-    def position(self, y: jax.Array) -> jax.Array:
+    def position(self, target: Target, y: jax.Array) -> jax.Array:
         """The model's flat vector at `y`."""
-        moved, _ = self.recentred(y)
-        return jnp.concatenate([moved.origin, moved.centre + moved.per_value(moved.scale) * y[len(self.origin) :]])
+        y_scalars, y_field = target.parts(y)
+        moved = self.recentred(y_scalars)
+        return target.joined(moved.origin, moved.centre + moved.per_value(moved.scale) * y_field)
 
     def per_value(self, per_group: jax.Array) -> jax.Array:
         """Spread the last axis from groups to field values."""
@@ -64,8 +65,12 @@ class Coordinates(NamedTuple):
 
     def group_means(self, values: jax.Array) -> jax.Array:
         """Average the last axis from field values to groups."""
-        sums = jnp.zeros((*values.shape[:-1], len(self.counts)), values.dtype)
-        return sums.at[..., self.groups].add(values, mode="promise_in_bounds") / self.counts
+        size = len(self.groups)
+        # A scatter adds one term at a time, and in float32 would lose the late ones of a long sum.
+        runs = max(min(size // _TERMS_PER_SUM, size // max(len(self.counts), 1)), 1)
+        sums = jnp.zeros((*values.shape[:-1], runs * len(self.counts)), values.dtype)
+        sums = sums.at[..., self.groups * runs + jnp.arange(size) % runs].add(values, mode="promise_in_bounds")
+        return sums.reshape(*values.shape[:-1], len(self.counts), runs).sum(axis=-1) / self.counts
 
 
 @compiled_once
@@ -73,15 +78,15 @@ def energy_in(
     target: Target, conditions: Conditions, coordinates: Coordinates, y: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """`target.gradient` in the sampler's coordinates, with their Jacobian."""
-    k = len(coordinates.origin)
-    moved, _ = coordinates.recentred(y)
-    energy, slope, baseline = gradient(target, conditions, coordinates.position(y))
-    field_slope = moved.per_value(moved.scale) * slope[k:]
+    y_scalars, y_field = target.parts(y)
+    energy, slope, baseline = gradient(target, conditions, coordinates.position(target, y))
+    by_scalars, by_field = target.parts(slope)
+    field_slope = coordinates.per_value(coordinates.recentred(y_scalars).scale) * by_field
     # A stretch changes the field and the Jacobian. Their terms nearly cancel, so they are summed as one.
-    excess = coordinates.counts * coordinates.group_means(field_slope * y[k:] - 1)
-    scalar_slope = slope[:k] + dot(coordinates.shear, slope[k:]) + dot(coordinates.stretch, excess)
-    log_jacobian = dot(dot(coordinates.basis, y[:k]), dot(coordinates.stretch, coordinates.counts))
-    return energy - log_jacobian, jnp.concatenate([dot(scalar_slope, coordinates.basis), field_slope]), baseline
+    excess = coordinates.counts * coordinates.group_means(field_slope * y_field - 1)
+    scalar_slope = by_scalars + dot(coordinates.shear, by_field) + dot(coordinates.stretch, excess)
+    log_jacobian = dot(dot(coordinates.basis, y_scalars), dot(coordinates.stretch, coordinates.counts))
+    return energy - log_jacobian, target.joined(dot(scalar_slope, coordinates.basis), field_slope), baseline
 
 
 def differentiable(

@@ -50,11 +50,16 @@ def whitening(curvature: np.ndarray, limit: float) -> np.ndarray:
     return vectors / np.sqrt(np.maximum(np.abs(values), limit**-2)) @ vectors.T
 
 
+def first_basis(position: np.ndarray) -> np.ndarray:
+    """Steps along each axis, for measuring a curvature of which nothing is known yet."""
+    return np.diag(0.01 * np.maximum(np.abs(position), 1)).astype(float)
+
+
 def laplace(gradient: Gradient, position: np.ndarray, energy: float) -> Laplace | None:
     """The Laplace approximation, or None where the Hessian is not positive definite."""
     size = len(position)
     # Each pass measures the Hessian in the basis that the last one whitened, so scales need not be known.
-    basis = np.diag(0.01 * np.maximum(np.abs(position), 1)).astype(float)
+    basis = first_basis(position)
     for _ in range(_PASSES):
         hessian = np.array([_product(gradient, position, direction) for direction in basis.T]) @ basis
         if not np.isfinite(hessian).all():

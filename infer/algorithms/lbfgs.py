@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..cluster.placement import Placement, to_host
 from ..compilation.stages import Stages
 from .loop import State
 from .target import Conditions, Target, gradient
@@ -78,6 +79,10 @@ class Fit:
     state: State
     name: str = "fit"
 
+    @property
+    def placement(self) -> Placement:
+        return self.stages.placement
+
     def step(self) -> None:
         state = self.stages.run(lbfgs, self.target, self.conditions, self.state, self.tolerance)
         self.state = jax.block_until_ready(state)
@@ -92,7 +97,7 @@ class Fit:
     def best(self) -> tuple[np.ndarray, float, np.ndarray]:
         """The position, energy and gradient of the start that got lowest."""
         position, energy, slope = (
-            np.asarray(self.state[name]) for name in ("position", "objective_value", "objective_gradient")
+            to_host(self.state[name]) for name in ("position", "objective_value", "objective_gradient")
         )
         index = np.argmin(np.where(np.isfinite(energy), energy, np.inf))
         return position[index], float(energy[index]), slope[index]

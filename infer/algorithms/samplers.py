@@ -127,7 +127,7 @@ def _draw(
     end, statistics = move(energy, start, tuning, random_key(words))
     # Rounding on the way there and back must not pass for a move, or a frozen chain would not show.
     y = jnp.where(jnp.all(end.y == start.y), walker.y, speeds.to_y(end.y))
-    return end._replace(y=y, slope=speeds.reciprocal().to_y(end.slope)), coordinates.position(y), statistics
+    return end._replace(y=y, slope=speeds.reciprocal().to_y(end.slope)), coordinates.position(target, y), statistics
 
 
 def nuts(*arguments: Any) -> Draw:

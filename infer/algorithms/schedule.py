@@ -1,10 +1,12 @@
 """How long a warm-up lasts, and how fast it learns in each round.
 
-A few still rounds find the scalars' scales. The search then runs until the scalars have stopped drifting. Settling
+A few still rounds find the scalars' scales. The search then anneals, if the problem allows, and runs on until
+the scalars have stopped drifting. Settling
 takes half as long again, with shrinking rates. A last still round changes nothing, and leaves the walker's energy
 and gradient valid for the sampler.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ ENERGY_ERROR = 1e-4  # The variance per step and dimension that warm-up allows i
 TRAJECTORY = 5.0
 _STILL_ROUNDS, _MIN_SEARCH, _MAX_SEARCH = 4, 60, 1000
 _HELD_ROUNDS, _RELEASE_ROUNDS = 12, 12
+_ROUNDS_PER_E_FOLD, _ROUNDS_AFTER_ANNEALING = 25, 15
 _REFERENCE_SIZE = 64**3 + MAX_SCALARS
 _DRIFT = 0.6  # A scalar whose correlation with time exceeds this is still on its way.
 
@@ -44,9 +47,26 @@ def rounds_left(state: State) -> int:
     return _total(int(state["search"])) - int(state["round"])
 
 
-def progress(state: State) -> tuple[int, int]:
+def _annealing_rounds(first_share: float) -> float:
+    return _HELD_ROUNDS - _ROUNDS_PER_E_FOLD * math.log(first_share)
+
+
+def _least_search(first_share: float) -> int:
+    return max(_MIN_SEARCH, round(_annealing_rounds(first_share)) + _ROUNDS_AFTER_ANNEALING)
+
+
+def data_share(state: State, first_share: float) -> float:
+    """The share of the data's information that this round sees.
+
+    With all of it at once, each peak of a field would keep the first explanation that it found, right or wrong.
+    """
+    end = min(_annealing_rounds(first_share), 0.7 * state["search"])
+    return first_share ** float(np.clip((end - len(state["trace"])) / max(end - _HELD_ROUNDS, end / 2), 0, 1))
+
+
+def progress(state: State, first_share: float) -> tuple[int, int]:
     """The rounds done, and the fewest that there can be in all."""
-    search = max(len(state["trace"]), _MIN_SEARCH) if state["automatic"] else int(state["search"])
+    search = max(len(state["trace"]), _least_search(first_share)) if state["automatic"] else int(state["search"])
     return int(state["round"]), _total(search)
 
 
@@ -73,11 +93,11 @@ def recent(state: State) -> np.ndarray:
     return trace - trace.mean(axis=0)
 
 
-def advanced(state: State, scalars: np.ndarray) -> State:
+def advanced(state: State, scalars: np.ndarray, first_share: float) -> State:
     """The state after a round that ended at `scalars`."""
     trace = np.vstack([state["trace"], scalars]) if next_round(state).moves else state["trace"]
     state = state | {"round": state["round"] + 1, "trace": trace}
-    if state["automatic"] and len(trace) >= _MIN_SEARCH:
+    if state["automatic"] and len(trace) >= _least_search(first_share):
         offsets = recent(state)
         time = np.linspace(-1, 1, len(offsets))
         drifting = np.abs(time @ offsets) > _DRIFT * np.linalg.norm(time) * np.linalg.norm(offsets, axis=0)

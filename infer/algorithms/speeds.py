@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ...models import fourier
+from ...models import fourier, slabs
 from .coordinates import Coordinates
 from .target import Target
 
@@ -22,8 +22,9 @@ _MAX_SHARE = 100  # Of one cell in one round, over the mean. Far from equilibriu
 
 
 class Speeds(NamedTuple):
-    """Of each of the `scalars` and, for a field in modes, of its `modes` and `cells`."""
+    """Of a target's `scalars` and, for a field in modes, of its `modes` and `cells`."""
 
+    target: Target
     scalars: jax.Array
     modes: jax.Array | None = None
     cells: jax.Array | None = None
@@ -38,26 +39,25 @@ class Speeds(NamedTuple):
 
     def reciprocal(self) -> "Speeds":
         """Its `slope_to_u` undoes `to_y`, and its `to_y` undoes `slope_to_u`."""
-        return jax.tree.map(jnp.reciprocal, self)
+        return Speeds(self.target, *jax.tree.map(jnp.reciprocal, self[1:]))
 
     def _apply(self, vector: jax.Array, change: Callable[..., jax.Array]) -> jax.Array:
-        scalars, field = jnp.split(vector, [len(self.scalars)])
+        scalars, field = self.target.parts(vector)
         if self.cells is not None:
             field = change(field.reshape(self.cells.shape), self.modes, self.cells).ravel()
-        return jnp.concatenate([self.scalars * scalars, field])
+        return self.target.joined(self.scalars * scalars, field)
 
 
 def speeds_for(target: Target, coordinates: Coordinates, scalar_speed: jax.Array) -> Speeds:
-    scalars = jnp.full(target.scalar_count, scalar_speed)
     if not target.in_modes:
-        return Speeds(scalars)
+        return Speeds(target, scalar_speed)
     shape = target.fields[0][1]
     smooth = coordinates.roughness.reshape(shape)
     for axis in range(len(shape)):
-        smooth = (jnp.roll(smooth, 1, axis) + 4 * smooth + jnp.roll(smooth, -1, axis)) / 6
+        smooth = (slabs.roll(smooth, 1, axis) + 4 * smooth + slabs.roll(smooth, -1, axis)) / 6
     cells = jnp.exp(_CELL_EXPONENT * (jnp.log(smooth).mean() - jnp.log(smooth)))
     modes = coordinates.per_value(jnp.minimum(coordinates.scale, 1) ** -_MODE_EXPONENT)
-    return Speeds(scalars, modes.reshape(shape), cells)
+    return Speeds(target, scalar_speed, modes.reshape(shape), cells)
 
 
 def updated_roughness(target: Target, roughness: jax.Array, field_slope: jax.Array, rate: jax.Array) -> jax.Array:

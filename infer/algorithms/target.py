@@ -49,12 +49,16 @@ class Target:
 
     A fit of a field `holds_scalars`: their gradient is then zero, and none of it is compiled. With `in_modes`,
     the one field holds the Hartley amplitudes of a mesh.
+
+    With several `shards`, the vector is that many equal blocks, each with a share of the scalars and then of the
+    field. No device then has to fetch another's field. Spare places among the scalars have no effect.
     """
 
     model: Model
     scalars: Sites
     fields: Sites
     in_modes: bool = False
+    shards: int = 1
     holds_scalars: bool = False
 
     @property
@@ -62,30 +66,52 @@ class Target:
         return sum(math.prod(shape) for _, shape in self.scalars)
 
     @property
+    def field_size(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.fields)
+
+    @property
     def size(self) -> int:
-        return self.scalar_count + sum(math.prod(shape) for _, shape in self.fields)
+        return self.scalar_count + self.field_size
+
+    @property
+    def _places(self) -> int:
+        """For scalars, in each block."""
+        return -(-self.scalar_count // self.shards)
+
+    def parts(self, vector: Any) -> tuple[Any, Any]:
+        """The scalars and the field of a NumPy or JAX vector."""
+        blocks = vector.reshape(self.shards, -1)
+        return blocks[:, : self._places].ravel()[: self.scalar_count], blocks[:, self._places :].ravel()
+
+    def joined(self, scalars: Any, field: Any) -> Any:
+        """The inverse of `parts`."""
+        xp = jnp if isinstance(scalars, jax.Array) or isinstance(field, jax.Array) else np
+        scalars = xp.pad(scalars, (0, self._places * self.shards - self.scalar_count))
+        blocks = scalars.reshape(self.shards, self._places), field.reshape(self.shards, self.field_size // self.shards)
+        return xp.concatenate(blocks, axis=1).ravel()
 
     def flatten(self, sites: dict[str, Any]) -> np.ndarray:
-        return np.concatenate([np.ravel(sites[name]) for name, _ in self.scalars + self.fields])
+        values = np.concatenate([np.ravel(sites[name]) for name, _ in self.scalars + self.fields])
+        return self.joined(*np.split(values, [self.scalar_count]))
 
     def split(self, position: Any) -> dict[str, Any]:
-        sites, start = {}, 0
-        for name, shape in self.scalars + self.fields:
-            sites[name] = position[start : start + math.prod(shape)].reshape(shape)
-            start += math.prod(shape)
+        sites = {}
+        for part, layout in zip(self.parts(position), (self.scalars, self.fields), strict=True):
+            start = 0
+            for name, shape in layout:
+                sites[name] = part[start : start + math.prod(shape)].reshape(shape)
+                start += math.prod(shape)
         return sites
 
 
-def arrange(
-    model: Model, shapes: dict[str, tuple[int, ...]], fields: Collection[str], in_modes: bool = False
-) -> Target:
+def arrange(model: Model, shapes: dict[str, tuple[int, ...]], fields: Collection[str], **options: Any) -> Target:
     """The target whose scalars are the smallest sites that are not `fields`, as many as `MAX_SCALARS` allows."""
     scalars, rest, count = [], [], 0
     for name, shape in sorted(shapes.items(), key=lambda site: (math.prod(site[1]), site[0])):
         is_scalar = name not in fields and count + math.prod(shape) <= MAX_SCALARS
         (scalars if is_scalar else rest).append((name, shape))
         count += is_scalar * math.prod(shape)
-    return Target(model, tuple(scalars), tuple(rest), in_modes)
+    return Target(model, tuple(scalars), tuple(rest), **options)
 
 
 class Conditions(NamedTuple):

@@ -84,22 +84,21 @@ def warmup(
 
     walker, error, undone = jax.lax.cond(rates.moves, move, lambda: (walker, jnp.zeros_like(energy), False))
 
-    def curvature_along(direction: jax.Array) -> jax.Array:
-        return (energy_in(target, conditions, coordinates, walker.y + _PROBE * direction)[1] - walker.slope) / _PROBE
+    def curvature_along(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+        probed = target.joined(y_scalars + _PROBE * (jnp.arange(k) == index), y_field)
+        return target.parts((energy_in(target, conditions, coordinates, probed)[1] - walker.slope) / _PROBE)
 
-    rows = jax.lax.map(lambda index: curvature_along(jnp.zeros_like(slope).at[index].set(1)), jnp.arange(k))
-    learnt, y = coordinates.recentred(walker.y)
+    (y_scalars, y_field), (_, field_slope) = target.parts(walker.y), target.parts(walker.slope)
+    curvature, mixed = jax.lax.map(curvature_along, jnp.arange(k))
+    learnt = coordinates.recentred(y_scalars)
     if target.fields:
         if k:
-            mixed = jnp.where(jnp.isfinite(rows).all(), rows[:, k:], 0)
-            learnt = _learn_response(learnt, y[k:], mixed, rates.response, inverse_basis)
-        learnt, y_field = _learn_scales(learnt, y[k:], walker.slope[k:] ** 2, rates.scale)
-        learnt = learnt._replace(
-            roughness=updated_roughness(target, learnt.roughness, walker.slope[k:], rates.scale / 3)
-        )
-        y = y.at[k:].set(y_field)
-    measured = {"curvature": rows[:, :k], "energy_error": error, "diverging": undone, "baseline": baseline}
-    return learnt, walker._replace(y=y), measured
+            mixed = jnp.where(jnp.isfinite(curvature).all() & jnp.isfinite(mixed).all(), mixed, 0)
+            learnt = _learn_response(learnt, y_field, mixed, rates.response, inverse_basis)
+        learnt, y_field = _learn_scales(learnt, y_field, field_slope**2, rates.scale)
+        learnt = learnt._replace(roughness=updated_roughness(target, learnt.roughness, field_slope, rates.scale / 3))
+    measured = {"curvature": curvature, "energy_error": error, "diverging": undone, "baseline": baseline}
+    return learnt, walker._replace(y=target.joined(jnp.zeros_like(y_scalars), y_field)), measured
 
 
 def gradients_per_round(target: Target, moves: bool) -> int:

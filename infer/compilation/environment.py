@@ -55,11 +55,12 @@ def _processor() -> str:
     return f"{binding.get_host_cpu_name()} {digest(binding.get_host_cpu_features().flatten())[:8]}"
 
 
-def describe(device: Any) -> dict[str, str]:
-    """The part of a cache key that is the same for all stages on `device`, by names that users can read."""
+def describe(devices: tuple[Any, ...]) -> dict[str, str]:
+    """The part of a cache key that is the same for all stages on `devices`, by names that users can read."""
     options = {name: value for name, value in jax.config.values.items() if not any(map(name.count, _HARMLESS_OPTIONS))}
+    numbers, version = [device.id for device in devices], digest(devices[0].client.platform_version)[:8]
     return _installation() | {
-        "device": f"{device.device_kind} {device.id} {digest(device.client.platform_version)[:8]}",
+        "device": f"{devices[0].device_kind} {numbers} {version}, process {jax.process_index()}",
         # XLA splits loops and sums by the number of cores.
         "cores": str(usable_cores()),
         "precision": "float64" if jax.config.read("jax_enable_x64") else "float32",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...models import Particles, Simulation
-from ..errors import InputError
+from ..errors import InputError, existing
 from . import hdf5
 
 CHUNK = 2**18  # Particles read at once.
@@ -107,7 +107,7 @@ def _files(path: Path, count: int) -> tuple[Path, ...]:
         return (path,)
     if not (parts := re.fullmatch(r"(.*)\.\d+(\.\w+)", path.name)):
         raise InputError(f"{path} is one of {count} files, but is not named like snapshot.0.hdf5")
-    return tuple(hdf5.existing(path.with_name(f"{parts[1]}.{index}{parts[2]}"), "data.path") for index in range(count))
+    return tuple(existing(path.with_name(f"{parts[1]}.{index}{parts[2]}"), "data.path") for index in range(count))
 
 
 def _ids_are_consecutive(snapshot: Snapshot) -> bool:

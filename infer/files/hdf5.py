@@ -18,14 +18,6 @@ UNITS = "lengths in Mpc/h, wavenumbers in h/Mpc, power in (Mpc/h)^3, densities a
 type Tree = dict[str, Any]
 
 
-def existing(path: str | Path, key: str) -> Path:
-    """The file that the setting `key` names."""
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise InputError(f"{key}: {path} {'is not a file' if path.exists() else 'does not exist'}")
-    return path
-
-
 @contextmanager
 def reading(path: Path) -> Iterator[Any]:
     """An open file. Whatever shows that it is damaged or incomplete becomes an `InputError`."""

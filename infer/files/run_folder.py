@@ -19,10 +19,21 @@ CONFIG, LOG, CHECKPOINT, SUMMARY, REPORT = "config.yaml", "run.log", "checkpoint
 REPORT_SO_FAR = "report_so_far.html"
 MOCK, FIT, POSTERIOR, FIELDS = "mock.h5", "fit.h5", "posterior.nc", "fields.h5"
 _OURS = (CONFIG, CHECKPOINT, SUMMARY, REPORT, MOCK, FIT, POSTERIOR, FIELDS, "snapshot_[0-9][0-9][0-9].hdf5")
+_UNSTATED = {"parallel.shards": 1}  # What a key means where it is missing, if that is not null.
 
 
 def _identity(resolved: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(resolved).items() if key not in NOT_IN_IDENTITY and value is not None}
+    stated = {key: value for key, value in flatten(resolved).items() if value != _UNSTATED.get(key)}
+    return {key: value for key, value in stated.items() if key not in NOT_IN_IDENTITY}
+
+
+def difference(stored: dict[str, Any], resolved: dict[str, Any], ignored: tuple[str, ...] = ()) -> str | None:
+    """What the `stored` run has that makes it another, in words. Keys that start with one `ignored` do not count."""
+    old, new = (_UNSTATED | _identity(settings) for settings in (stored, resolved))
+    key = next((key for key in new | old if old.get(key) != new.get(key) and not key.startswith(ignored)), None)
+    if key and key.startswith("checksums."):
+        return f"other contents of {key.removeprefix('checksums.')}"
+    return key and f"{key}={old.get(key)}, not {new.get(key)}".replace("None", "null")
 
 
 def settings_hash(resolved: dict[str, Any]) -> str:
@@ -31,10 +42,10 @@ def settings_hash(resolved: dict[str, Any]) -> str:
 
 
 class RunFolder:
-    """Reading needs no lock, since every file is replaced whole."""
+    """Reading needs no lock, since every file is replaced whole. Of a run's processes, only the first `writes`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, writes: bool = True) -> None:
+        self.path, self.writes = path, writes
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
@@ -62,12 +73,13 @@ class RunFolder:
         return hdf5.load(self / name) if (self / name).exists() else ({}, {})
 
     def save(self, name: str, tree: hdf5.Tree, **attributes: Any) -> None:
-        hdf5.save(self / name, self.settings_text, tree, **attributes)
+        if self.writes:
+            hdf5.save(self / name, self.settings_text, tree, **attributes)
 
     def write_settings(self, resolved: dict[str, Any]) -> None:
-        atomic.write_text(
-            self / CONFIG, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        )
+        if self.writes:
+            text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None)
+            atomic.write_text(self / CONFIG, text)
 
     def refuse_other_runs(self, resolved: dict[str, Any]) -> None:
         stored = self.settings()
@@ -75,13 +87,8 @@ class RunFolder:
             if taken := [path.name for pattern in _OURS for path in self.path.glob(pattern)]:
                 raise InputError(f"run_dir: {self.path} is no run folder, and its {taken[0]} would be overwritten")
             return
-        old, new = _identity(stored), _identity(resolved)
-        if changed := [key for key in new | old if old.get(key) != new.get(key)]:
-            key = changed[0]
-            difference = f"{key}={old.get(key)}, not {new.get(key)}".replace("None", "null")
-            if key.startswith("checksums."):
-                difference = f"other contents of {key.removeprefix('checksums.')}"
-            raise InputError(f"run_dir: {self.path} holds a run with {difference}; choose another run_dir")
+        if found := difference(stored, resolved):
+            raise InputError(f"run_dir: {self.path} holds a run with {found}; choose another run_dir")
 
     def is_locked(self) -> bool:
         """Whether a run is going on here."""
@@ -94,6 +101,9 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder, keep other writers out, and log to it. The system frees the lock when a process dies."""
+        if not self.writes:
+            yield
+            return
         lock = FileLock(self / ".lock", timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)

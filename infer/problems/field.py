@@ -1,20 +1,25 @@
 """Poses `model=field`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from ...models import Cosmology, Simulation, cosmology, spectra
 from ...models.field import PARAMETERS, FieldInputs, FieldModel, cosmology_of
+from ...models.mesh.borders import BORDER_MARGIN
+from ...models.simulation import MAX_CELLS
 from ...models.snapshots import in_time_order
 from ...models.tracers import Bias
-from ..errors import InputError
-from ..files import hdf5
+from ..cluster.memory import refuse_oversized
+from ..errors import InputError, existing
 from ..files.power_table import read_power_table
 from ..settings import FieldSettings, Settings
 from .field_data import DESCRIBING, FieldData, read_field_data, read_true_field, snapshot_observer
 from .problem import Problem, checksum, refuse_unknown, settle, split_free
+from .thinning import TracerThinning
 
 _DEFAULTS = {"rsd": False, "assignment": "tsc", "deconvolve": False, "likelihood": "gaussian"}
 _DEFAULT_VALUES = (
@@ -23,7 +28,7 @@ _DEFAULT_VALUES = (
 _MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
-_STEPS = 5
+_STEPS, _FEWEST_CELLS = 5, 8
 # A field that first meets large higher-order biases explains peaks by voids and tides, and takes long to unlearn that.
 _START_SPREAD = dict.fromkeys(("b2", "bs2", "bn2"), 0.1)
 _CEILINGS = {"Omega_m": 5, "h": 2, "n_s": 2, "sigma8": 5}  # Far past any cosmology, and short of a slip in units.
@@ -39,15 +44,33 @@ def _settle_evolution(model: FieldSettings) -> FieldSettings:
     return model.updated(evolution=evolution, steps=steps)
 
 
+def _shape_for_tracers(box: Sequence[float]) -> list[int]:
+    """Cells whose Nyquist frequency is about twice the default scale cut, in numbers that transform quickly."""
+    cell = np.pi / (2 * _PERTURBATIVE_K_MAX)
+    return [max(2 * next_fast_len(max(round(side / cell / 2), 1), real=True), _FEWEST_CELLS) for side in box]
+
+
+def _check_shards(sim: Simulation, shards: int) -> None:
+    if sim.shape[0] % shards or sim.shape[1] % shards:
+        raise InputError(f"parallel.shards={shards} must divide the first two sides of model.shape={list(sim.shape)}")
+    share = 1 / shards + (shards > 1) * 2 * (sim.border_cells + BORDER_MARGIN) / sim.shape[0]
+    if sim.steps and share * math.prod(sim.mesh_shape) > MAX_CELLS:
+        raise InputError(
+            f"model.shape={list(sim.shape)} with model.mesh_factor={sim.mesh_factor} is past the limit of 2³¹ − 1 mesh "
+            "cells on one device; lower either, or raise parallel.shards"
+        )
+    if shards > 1 and sim.border > 10 * sim.box[0]:
+        raise InputError(f"parallel.border={sim.border:g} is past the limit of ten times the box")
+
+
 def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tuple[FieldSettings, Simulation]:
     """Fill in what the box and its data are."""
     stated, snapshot = data.stated, data.snapshot
-    if snapshot and not (snapshot.lattice or model.shape):
-        raise InputError(f"model.shape is needed, since the {snapshot.count} particles of data.path fill no cubic grid")
     for key in ("box", "redshift") if data.observation else ():
         if stated[key] is None and getattr(model, key) is None:
             raise InputError(f"model.{key} is needed, since data.path does not state it")
-    shape = settle("model.shape", model.shape, stated.get("shape"), snapshot.lattice if snapshot else _MOCK_SHAPE)
+    own_shape = snapshot and (snapshot.lattice or _shape_for_tracers(snapshot.box))
+    shape = settle("model.shape", model.shape, stated.get("shape"), own_shape or _MOCK_SHAPE)
     defaults = _DEFAULTS | {
         "box": (_MOCK_CELL * np.array(shape)).tolist(),
         "redshift": min(settings.snapshots or [0.0]),
@@ -60,9 +83,11 @@ def _settle_box(settings: Settings, model: FieldSettings, data: FieldData) -> tu
         raise InputError("snapshots need particles, and model.evolution=linear has none")
     try:
         keys = ("box", "steps", "mesh_factor", "redshift", "lpt_order", "integrator", "backend")
-        sim = Simulation(shape, **{key: getattr(model, key) for key in keys}, assignment=model.force_assignment)
+        given = {key: getattr(model, key) for key in keys}
+        sim = Simulation(shape, **given, assignment=model.force_assignment, border=settings.parallel.border)
     except ValueError as error:
         raise InputError(f"model.{error}") from None
+    _check_shards(sim, settings.parallel.shards)
     if min(settings.snapshots or [sim.redshift]) < sim.redshift:
         raise InputError(
             f"snapshots={settings.snapshots} go on past model.redshift={sim.redshift:g}, where the run ends"
@@ -177,9 +202,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     table = None
     if model.power != "eisenstein_hu":
         k_range = 2 * np.pi / max(sim.box), float(np.linalg.norm(np.pi / sim.cell))
-        table, given["sigma8"] = read_power_table(
-            hdf5.existing(model.power, "model.power"), k_range, given.get("sigma8")
-        )
+        table, given["sigma8"] = read_power_table(existing(model.power, "model.power"), k_range, given.get("sigma8"))
         checksums["model.power"] = checksum(*table)
         notes.append(f"{model.power}: {len(table.k)} rows, used with σ8 = {given['sigma8']:.4f}")
     values = _DEFAULT_VALUES | given
@@ -202,6 +225,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         raise InputError(f"model.parameters.{error}") from None
     _check_parameters(model, values, free, table is not None)
 
+    refuse_oversized(settings, sim, len(free))
     bands, residual_bands, groups, about = _bands(sim, bool(model.rsd), k_max)
     biased = any(name in free or values[name] or model.parameters.get(name) is not None for name in Bias._fields)
     spec = FieldModel(
@@ -252,6 +276,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     if model.likelihood == "poisson":
         # The total count's own scatter, which all bands share.
         about["residual_variance"] = (1 / inputs.tracers_per_cell + 10) / sim.size
+    thinning = TracerThinning(model.likelihood == "poisson", inputs.tracers_per_cell, values["noise_amplitude"])
     return Problem(
         settings,
         spec,
@@ -262,6 +287,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         groups={"_modes": groups},
         in_modes=True,
         start_spread=_START_SPREAD,
+        thinning=None if spec.linear else thinning,
         fields=("linear", "density"),
         about=about,
         notes=tuple(notes),

@@ -13,8 +13,9 @@ from ...models import Cosmology, Particles, mesh, windows
 from ...models.background import hubble_flow
 from ...models.field import FieldModel
 from ..algorithms.target import Stream, key_words
+from ..cluster.placement import to_host
 from ..compilation.stages import Stages
-from ..errors import InputError
+from ..errors import InputError, existing
 from ..files import gadget, hdf5
 from ..settings import DataSettings, MeshAttributes, validate
 from .problem import Observation, checksum, read_mock
@@ -35,7 +36,7 @@ class FieldData:
 
 
 def read_field_data(data: DataSettings, rsd: bool) -> FieldData:
-    path, is_snapshot = None if data.path is None else hdf5.existing(data.path, "data.path"), False
+    path, is_snapshot = None if data.path is None else existing(data.path, "data.path"), False
     if path:
         if not h5py.is_hdf5(path):
             raise InputError(
@@ -64,7 +65,7 @@ def read_field_data(data: DataSettings, rsd: bool) -> FieldData:
 
 def read_true_field(path: str, shape: tuple[int, ...]) -> np.ndarray:
     """The linear field at z = 0 from /fields/linear or /delta_lin."""
-    with hdf5.reading(hdf5.existing(path, "data.truth")) as file:
+    with hdf5.reading(existing(path, "data.truth")) as file:
         linear = np.asarray(file["delta_lin" if "delta_lin" in file else "fields/linear"][()], float)
     if linear.shape != shape or not np.isfinite(linear).all():
         raise InputError(
@@ -99,7 +100,7 @@ def snapshot_observer(
         for particles, masses in snapshot.chunks(model.rsd and snapshot.has_velocities):
             # Chunks of one size share an executable.
             padded = jax.tree.map(lambda array: np.resize(array, (gadget.CHUNK, *array.shape[1:])), particles)
-            mass += masses[0] * np.asarray(
+            mass += masses[0] * to_host(
                 stages.run(paint, model, cosmo, padded, np.pad(masses / masses[0], (0, gadget.CHUNK - len(masses))))
             )
         density = mass / max(mass.mean(), np.finfo(float).tiny)

@@ -5,8 +5,7 @@ from typing import Any
 
 import h5py
 
-from ..errors import InputError
-from ..files import hdf5
+from ..errors import InputError, existing
 from ..files.tables import read_table
 from ..settings import Settings
 from .problem import Observation, Problem, checksum, read_mock
@@ -19,7 +18,7 @@ def read_plain_data(settings: Settings) -> tuple[Observation | None, dict[str, A
             raise InputError(f"{'' if key == 'snapshots' else 'data.'}{key} applies to model=field only")
     if settings.data.path is None:
         return None, {}
-    path = hdf5.existing(settings.data.path, "data.path")
+    path = existing(settings.data.path, "data.path")
     return (
         read_mock(path)
         if h5py.is_hdf5(path)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,18 @@ class Observation(NamedTuple):
     with_noise: np.ndarray | None = None
 
 
+class Thinning(Protocol):
+    """Weaker versions of the data, whose posteriors lead to the real one without a barrier."""
+
+    def first_share(self, data: np.ndarray) -> float:
+        """The share of the data's information at which the posterior has a single mode."""
+        ...
+
+    def __call__(self, inputs: Any, data: np.ndarray, share: float, random: np.random.Generator) -> tuple[Any, Any]:
+        """The inputs and data with that share. Equal `random` states give results that vary smoothly with it."""
+        ...
+
+
 @dataclass(frozen=True)
 class Problem:
     """
@@ -38,6 +50,7 @@ class Problem:
             holds the other latents at `values`. Without any, a fit is of all latents.
         in_modes: See `Target`.
         start_spread: See `target.start`.
+        thinning: Lets warm-up anneal.
         fields: Deterministic sites to summarise by their mean and sd. Large sites always are.
         about: Plain data for the verdict and the report. It is stored with a mock and with the results.
         notes: What was understood of the input, for the log.
@@ -53,6 +66,7 @@ class Problem:
     groups: dict[str, np.ndarray] = field(default_factory=dict)
     in_modes: bool = False
     start_spread: dict[str, float] = field(default_factory=dict)
+    thinning: Thinning | None = None
     fields: tuple[str, ...] = ()
     about: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

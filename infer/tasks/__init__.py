@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import platformdirs
 
+from ..cluster import devices
 from ..compilation.cache import ExecutableCache
 from ..compilation.environment import source_digest
 from ..compilation.stages import Stages
@@ -20,7 +21,7 @@ from ..files.run_folder import FIT, REPORT, REPORT_SO_FAR, RunFolder, settings_h
 from ..problems import pose
 from ..reporting import console, publish
 from ..settings import Settings
-from . import completion, fit, sample, simulate
+from . import combine, completion, fit, sample, simulate
 from .session import Session
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
             else:
                 {"fit": fit.fit, "sample": sample.sample}[task](session, progress)
             seconds[task] = time.perf_counter() - start
+    if not folder.writes:
+        return
     completed = summary.get("completed", {}) | {task: completion.limits(settings)[task] for task in pending}
     seconds["total"] = time.perf_counter() - started
     about_run = {"completed": completed, "stages": session.stages.summary(), "seconds": seconds}
@@ -75,18 +78,21 @@ def _compile(session: Session, resolved: dict[str, Any]) -> None:
     for module in (simulate, fit, sample):
         module.rehearse(session)
     console.show_stages(session.stages.summary())
-    if session.folder.settings() is None:
+    if session.folder.writes and session.folder.settings() is None:
         session.folder.write_settings(resolved)
         publish(session.folder, {"stages": session.stages.summary()})
 
 
-def _report(folder: RunFolder) -> None:
+def _report(folder: RunFolder) -> Path:
+    if folder.settings() is None and combine.runs_in(folder):
+        folder = combine.combine(folder)
     if folder.settings() is None or not (folder / FIT).exists():
         raise InputError(f"task=report: {folder.path} holds no fit or draws; give the run's run_dir, or its settings")
     kept = {key: value for key, value in folder.summary().items() if key in ("completed", "stages", "seconds")}
     # A run that is going on will write its own report, which this one must not replace.
     live = folder.is_locked()
     console.show_summary(publish(folder, kept, live), folder, page=REPORT_SO_FAR if live else REPORT)
+    return folder.path
 
 
 def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
@@ -94,8 +100,7 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
     started = time.perf_counter()
     given = settings.run_dir and Path(settings.run_dir).expanduser()
     if settings.task == "report" and given and not in_sweep:
-        _report(RunFolder(given))
-        return given
+        return _report(RunFolder(given))
     if settings.task == "simulate" and settings.data.path is not None:
         raise InputError("task=simulate draws a mock, so it takes no data.path")
     # An executable that came from JAX's own cache can be saved and loaded, but then fails.
@@ -103,20 +108,24 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
         _jax_options(jax_enable_x64=settings.precision == "float64", jax_enable_compilation_cache=False),
         console.logging_to_terminal(),
     ):
+        if settings.task != "report":
+            devices.start_devices(settings.parallel)
         problem = pose(settings)
         resolved = problem.settings.model_dump() | {
             "checksums": problem.checksums,
             "models_digest": source_digest("models"),
         }
         name = f"{experiment}-{settings_hash(resolved)}"
-        folder = RunFolder(given if given and not in_sweep else (given or Path("outputs")) / name)
+        path = given if given and not in_sweep else (given or Path("outputs")) / name
+        folder = RunFolder(path, writes=jax.process_index() == 0)
         if settings.task == "report":
-            _report(folder)
-            return folder.path
+            return _report(folder)
         folder.refuse_other_runs(resolved)
         with folder.locked():
             folder.refuse_other_runs(resolved)  # One may have come and gone since.
-            stages = Stages(_cache(settings), problem.user_code, rehearsal=settings.task == "compile")
+            field_shape = next((labels.shape for labels in problem.groups.values()), ())
+            placement = devices.placements(settings.parallel.shards, field_shape)[0]
+            stages = Stages(_cache(settings), problem.user_code, settings.task == "compile", placement)
             session = Session(problem, stages, folder)
             try:
                 if settings.task == "compile":

@@ -9,6 +9,7 @@ import numpy as np
 from ..algorithms import curvature, lbfgs
 from ..algorithms.loop import Loop
 from ..algorithms.target import Stream, gradient, key_words
+from ..cluster.placement import to_host
 from ..errors import RunError
 from ..files.run_folder import FIT
 from ..reporting.console import Progress
@@ -26,8 +27,9 @@ def _job(session: Session) -> lbfgs.Fit:
         if session.problem.groups:
             # Fields all start at zero, so the later starts are scattered.
             random = np.random.default_rng(key_words(session.problem.settings.seed, Stream.START))
-            fields = starts[1:, session.target.scalar_count :]
-            fields += random.standard_normal(fields.shape)
+            target = session.target
+            for start in starts[1:]:
+                start += target.joined(np.zeros(target.scalar_count), random.standard_normal(target.field_size))
         state = lbfgs.initial_state(starts)
     conditions = session.conditions(session.stages, session.observation.data)
     # Only a field's gradient has a known scale. Other models go on until rounding stops them.
@@ -43,9 +45,12 @@ class _Gradient:
     calls: int = 0
 
     def __call__(self, position: np.ndarray) -> np.ndarray:
+        return self.with_energy(position)[1]
+
+    def with_energy(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.calls += 1
         whole = replace(self.job.target, holds_scalars=False)
-        return np.asarray(self.job.stages.run(gradient, whole, self.job.conditions, position)[1])
+        return to_host(self.job.stages.run(gradient, whole, self.job.conditions, position)[:2])
 
 
 def _laplace(session: Session, job: lbfgs.Fit, slope_at: _Gradient) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -70,10 +75,10 @@ def _diagonal(
     session: Session, job: lbfgs.Fit, slope_at: _Gradient, sites: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     (position, _, slope), settings = job.best(), session.problem.settings
-    held = job.target.scalar_count * job.target.holds_scalars
-    weights = (np.arange(len(position)) >= held).astype(position.dtype)
-    if "_stiffness" in sites:  # Undo the model's preconditioner, to give the Hessian in its white noise.
-        weights[job.target.scalar_count :] = sites["_stiffness"].ravel() ** 2
+    # Undoing the model's preconditioner gives the Hessian in its white noise.
+    field_weights = sites["_stiffness"].ravel() ** 2 if "_stiffness" in sites else np.ones(job.target.field_size)
+    weights = job.target.joined(np.full(job.target.scalar_count, not job.target.holds_scalars), field_weights)
+    weights = weights.astype(position.dtype)
     found = curvature.diagonal(
         slope_at, position, weights, settings.optimizer.probes, key_words(settings.seed, Stream.HOST)
     )
@@ -81,7 +86,7 @@ def _diagonal(
     # Kinks in the assignment keep single components of a field's gradient from vanishing, so their rms decides.
     # Other models' gradients have no scale until their curvature gives one.
     scaled, limit = (
-        (slope[held:], job.tolerance)
+        (job.target.parts(slope)[1], job.tolerance)
         if session.problem.groups
         else (slope / np.sqrt(np.abs(found.diagonal)), _CLOSE_ENOUGH)
     )
@@ -106,7 +111,7 @@ def fit(session: Session, progress: Progress) -> None:
     problem, job = session.problem, _job(session)
     interval = problem.settings.checkpoint_seconds
     with Loop(lambda: session.save_checkpoint(fit=job.state), progress.show, interval) as loop:
-        loop.run([job], 1)
+        loop.run([job])
     position, energy, _ = job.best()
     if not np.isfinite(energy):
         raise RunError(
@@ -145,5 +150,5 @@ def still_holds(session: Session) -> bool:
     """Whether the model gives the checkpoint's fit the energy that it had."""
     job = _job(session)
     position, stored, _ = job.best()
-    energy = float(job.stages.run(gradient, session.target, job.conditions, position)[0])
+    energy = float(_Gradient(job).with_energy(position)[0])
     return abs(energy - stored) <= 0.01 + 1e-5 * abs(stored)

@@ -3,13 +3,13 @@
 import logging
 import math
 
-import jax
 import numpy as np
 
 from ..algorithms import chain, tally
 from ..algorithms.chain import Chain
 from ..algorithms.loop import Loop, State
-from ..compilation.environment import usable_cores
+from ..algorithms.target import Conditions
+from ..cluster.devices import chains_at_once, placements
 from ..files.posterior import SPECTRA, Draws, save_draws
 from ..files.run_folder import FIELDS
 from ..reporting import verdict
@@ -36,8 +36,16 @@ def _data(session: Session) -> np.ndarray:
 
 def _chains(session: Session) -> list[Chain]:
     settings, groups = session.problem.settings, _groups(session)
-    devices = [session.stages.on(device) for device in jax.local_devices()[: settings.sampler.chains]]
+    available = placements(settings.parallel.shards, session.stages.placement.field_shape)
+    devices = [session.stages.on(placement) for placement in available[: settings.sampler.chains]]
     conditions = [session.conditions(stages, _data(session)) for stages in devices]
+    thinning = session.problem.thinning
+    first_share = thinning.first_share(_data(session)) if thinning else 1.0
+
+    def thinned(conditions: Conditions, share: float, random: np.random.Generator) -> Conditions:
+        assert thinning
+        return Conditions(*thinning(conditions.inputs, _data(session), share, random), conditions.baseline)
+
     chains = []
     for index in range(settings.sampler.chains):
         state = session.checkpoint.get("chains", {}).get(str(index))
@@ -56,6 +64,8 @@ def _chains(session: Session) -> list[Chain]:
                 session.fit_target,
                 groups,
                 session.problem.fields,
+                first_share,
+                thinned,
                 state,
             )
         )
@@ -78,7 +88,7 @@ def _draws(session: Session, states: list[State]) -> Draws:
 def _save(session: Session, chains: list[Chain]) -> None:
     states = [job.state for job in chains]
     session.save_checkpoint(chains={str(index): state for index, state in enumerate(states)})
-    if all(state["tally"]["count"] for state in states):
+    if session.folder.writes and all(state["tally"]["count"] for state in states):
         precision = session.problem.settings.precision
         save_draws(session.folder, _draws(session, states))
         fields = tally.pooled_fields([state["tally"] for state in states], precision)
@@ -86,13 +96,13 @@ def _save(session: Session, chains: list[Chain]) -> None:
 
 
 def rehearse(session: Session) -> None:
-    for job in _chains(session)[: jax.local_device_count()]:
+    for job in {job.placement: job for job in _chains(session)}.values():
         job.rehearse()
 
 
 def _run_until_mixed(session: Session, chains: list[Chain], loop: Loop) -> None:
     settings = session.problem.settings
-    workers = usable_cores() if jax.default_backend() == "cpu" else jax.local_device_count()
+    workers = chains_at_once(settings.parallel.shards, len({job.placement for job in chains}))
     reached = int(max(job.state["tally"]["count"] for job in chains))
     limit, target_ess = max(settings.sampler.draws, reached), settings.sampler.target_ess
     # The checks fall at fixed numbers of draws, so a run that was interrupted stops where an unbroken one does.
@@ -101,7 +111,7 @@ def _run_until_mixed(session: Session, chains: list[Chain], loop: Loop) -> None:
         if until >= reached:
             for job in chains:
                 job.until = min(until, limit)
-            loop.run(chains, min(workers, len(chains)))
+            loop.run(chains, workers)
             if until >= limit:
                 break
             ess, r_hat = verdict.worst_mixing(_draws(session, [job.state for job in chains]))

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from ..algorithms import target
-from ..algorithms.chain import split_sites
 from ..algorithms.loop import State
+from ..algorithms.sites import split_sites
 from ..algorithms.target import Conditions, Stream, Target, key_words
+from ..cluster.placement import to_host
 from ..compilation.stages import Stages
 from ..errors import RunError
 from ..files.migrations import current_checkpoint
@@ -31,14 +32,14 @@ class Session:
         problem = self.problem
         if problem.observe:
             return problem.observe(self.stages)
-        mock, _ = self.folder.load(MOCK)
-        if not mock or self.stages.rehearsal:
+        mock = {} if self.stages.rehearsal else self.folder.load(MOCK)[0]
+        if not mock:
             truth = {name: np.asarray(value, float) for name, value in problem.values.items()}
             sites = self.stages.run(
                 target.mock, problem.model, problem.inputs, truth, key_words(problem.settings.data.seed, Stream.MOCK)
             )
             values, fields = self.outputs(sites)
-            mock = {"data": np.asarray(sites["data"]), "parameters": values | truth, "fields": fields}
+            mock = {"data": to_host(sites["data"]), "parameters": values | truth, "fields": fields}
             if not np.isfinite(mock["data"]).all():
                 raise RunError("The mock has values that are not finite; check model.parameters")
             if not self.stages.rehearsal:
@@ -48,7 +49,8 @@ class Session:
     @cached_property
     def target(self) -> Target:
         shapes = {name: value.shape for name, value in self._start(0, hold=False).items()}
-        return target.arrange(self.problem.model, shapes, self.problem.groups, self.problem.in_modes)
+        problem, shards = self.problem, self.problem.settings.parallel.shards
+        return target.arrange(problem.model, shapes, problem.groups, in_modes=problem.in_modes, shards=shards)
 
     @cached_property
     def fit_target(self) -> Target:
@@ -62,7 +64,7 @@ class Session:
         return stored and current_checkpoint(stored, attributes["format_version"])
 
     def save_checkpoint(self, **parts: State) -> None:
-        self.checkpoint.update(parts)
+        self.checkpoint.update(to_host(parts))
         self.folder.save(CHECKPOINT, self.checkpoint)
 
     def conditions(self, stages: Stages, data: np.ndarray) -> Conditions:
@@ -70,17 +72,15 @@ class Session:
 
     def start(self, index: int, hold: bool) -> np.ndarray:
         """The `index`th dispersed start. With `hold`, the scalars that a fit holds have their stated values."""
-        return self.target.flatten(self._start(index, hold))
+        return self.target.flatten(to_host(self._start(index, hold)))
 
     def record(self, conditions: Conditions, position: np.ndarray) -> dict[str, np.ndarray]:
         """The model's sites at a flat vector."""
-        return jax.tree.map(
-            np.asarray, self.stages.run(target.record, self.target, conditions.inputs, conditions.data, position)
-        )
+        return to_host(self.stages.run(target.record, self.target, conditions.inputs, conditions.data, position))
 
     def outputs(self, sites: dict[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The parameters and the fields among a model's sites."""
-        values, fields = split_sites(jax.tree.map(np.asarray, sites), self.problem.fields)
+        values, fields = split_sites(sites, self.problem.fields)
         return {name: value for name, value in values.items() if name not in SPECTRA}, fields
 
     def _start(self, index: int, hold: bool) -> dict[str, jax.Array]:

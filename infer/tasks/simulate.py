@@ -7,6 +7,7 @@ import numpy as np
 
 from ...models import Particles, snapshots
 from ...models.field import FieldModel, cosmology_of
+from ..cluster.placement import to_host
 from ..files.gadget import write_snapshot
 from .session import Session
 
@@ -23,7 +24,7 @@ def _snapshots(session: Session) -> Iterator[tuple[float, Particles]]:
         progress, particles = session.stages.run(
             snapshots.segment, sim, cosmo, progress, np.float64(1 / (1 + redshift))
         )
-        yield redshift, particles
+        yield redshift, to_host(particles)
 
 
 def rehearse(session: Session) -> None:
@@ -35,5 +36,6 @@ def simulate(session: Session) -> None:
     for index, (redshift, particles) in enumerate(_snapshots(session)):
         assert isinstance(problem.model, FieldModel)
         path = folder / f"snapshot_{index:03d}.hdf5"
-        write_snapshot(path, folder.settings_text, problem.model.sim, problem.values, redshift, particles)
-        log.info("Wrote %s, at z = %g", path, redshift)
+        if folder.writes:
+            write_snapshot(path, folder.settings_text, problem.model.sim, problem.values, redshift, particles)
+            log.info("Wrote %s, at z = %g", path, redshift)

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from .stencils import DIFFERENCE, REACH, WEIGHTS, Force, Grid
+from .stencils import DIFFERENCE, REACH, WEIGHTS, Grid
 
 
 def _axis_nodes(grid: Grid, coordinates: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]:
@@ -38,26 +39,35 @@ def paint(grid: Grid, coordinates: jax.Array, weights: jax.Array | None) -> jax.
     return counts.reshape(grid.shape)
 
 
-def _acceleration(grid: Grid, force: Force, coordinates: jax.Array) -> jax.Array:
-    field = force.potential(paint(grid, coordinates, None))
+def _change(grid: Grid, x: jax.Array, potential: jax.Array, factors: Any) -> jax.Array:
+    """The potential's finite-difference gradient at `x`, times each axis's factor."""
 
     def difference(axis: int) -> jax.Array:
-        terms = [float(c) * jnp.roll(field, REACH - node, axis) for node, c in enumerate(DIFFERENCE) if c]
-        return float(force.scale[axis]) * sum(terms[1:], terms[0]).ravel()
+        terms = [float(c) * jnp.roll(potential, REACH - node, axis) for node, c in enumerate(DIFFERENCE) if c]
+        return sum(terms[1:], terms[0]).ravel()
 
-    gradient = jnp.stack([difference(axis) for axis in range(3)])
-    terms = [
-        share * gradient.at[:, index].get(mode="promise_in_bounds") for index, share in _corners(grid, coordinates)
-    ]
+    gradient = jnp.asarray(factors, x.dtype)[:, None] * jnp.stack([difference(axis) for axis in range(3)])
+    terms = [share * gradient.at[:, index].get(mode="promise_in_bounds") for index, share in _corners(grid, x)]
     return sum(terms[1:], terms[0])
 
 
-def kick(grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array) -> jax.Array:
-    return u + amount * _acceleration(grid, force, x)
+def kick(grid: Grid, x: jax.Array, potential: jax.Array, factors: jax.Array, u: jax.Array) -> jax.Array:
+    return u + _change(grid, x, potential, factors)
 
 
-def undo_kick(
-    grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array, x_bar: jax.Array, u_bar: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    acceleration, pull_back = jax.vjp(lambda x: _acceleration(grid, force, x), x)
-    return u - amount * acceleration, x_bar + amount * pull_back(u_bar)[0], jnp.sum(u_bar * acceleration)
+def unkick(
+    grid: Grid, x: jax.Array, potential: jax.Array, factors: jax.Array, u_bar: jax.Array, u: jax.Array, x_bar: jax.Array
+) -> list[jax.Array]:
+    """`u` before the kick, and `x_bar` with the share of `u_bar` that comes through where the force is read."""
+    change, pull_back = jax.vjp(lambda x: _change(grid, x, potential, factors), x)
+    return [u - change, x_bar + pull_back(u_bar)[0]]
+
+
+def spread(grid: Grid, x: jax.Array, factors: Any, u_bar: jax.Array) -> jax.Array:
+    """The cotangent of a kick's potential."""
+    return jax.vjp(lambda potential: _change(grid, x, potential, factors), jnp.zeros(grid.shape, x.dtype))[1](u_bar)[0]
+
+
+def slope(grid: Grid, x: jax.Array, counts_bar: jax.Array, amount: jax.Array, x_bar: jax.Array) -> jax.Array:
+    """`x_bar`, plus `amount` times the cotangent that comes through `paint`."""
+    return x_bar + amount * jax.vjp(lambda x: paint(grid, x, None), x)[1](counts_bar)[0]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import bridge, kernels
-from .stencils import ORDERS, Force, Grid
+from .stencils import ORDERS, Grid
 
 _PRECISIONS = ("float32", "float64")
 _VARIANTS = [(name, precision, 0) for name in kernels.PLAIN for precision in _PRECISIONS] + [
@@ -130,15 +130,17 @@ def _paint_backward(
 paint.defvjp(lambda grid, *operands: (paint(grid, *operands), operands), _paint_backward)
 
 
-def kick(grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array) -> jax.Array:
-    return _gather("kick", grid, x, force.potential(paint(grid, x, None)), amount * force.scale, None, u)[0]
+def kick(grid: Grid, x: jax.Array, potential: jax.Array, factors: jax.Array, u: jax.Array) -> jax.Array:
+    return _gather("kick", grid, x, potential, factors, None, u)[0]
 
 
-def undo_kick(
-    grid: Grid, force: Force, x: jax.Array, u: jax.Array, amount: jax.Array, x_bar: jax.Array, u_bar: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    potential = force.potential(paint(grid, x, None))
-    u, x_bar = _gather("unkick", grid, x, potential, amount * force.scale, u_bar, u, x_bar)
-    potential_bar = _scatter("spread", grid, x, force.scale, u_bar)
-    (x_bar,) = _gather("slope", grid, x, force.potential(potential_bar), amount, None, x_bar)
-    return u, x_bar, jnp.vdot(potential_bar, potential)
+def unkick(grid: Grid, x: jax.Array, potential: jax.Array, *factors_and_vectors: jax.Array) -> list[jax.Array]:
+    return _gather("unkick", grid, x, potential, *factors_and_vectors)
+
+
+def spread(grid: Grid, x: jax.Array, factors: Any, u_bar: jax.Array) -> jax.Array:
+    return _scatter("spread", grid, x, factors, u_bar)
+
+
+def slope(grid: Grid, x: jax.Array, counts_bar: jax.Array, amount: jax.Array, x_bar: jax.Array) -> jax.Array:
+    return _gather("slope", grid, x, counts_bar, amount, None, x_bar)[0]

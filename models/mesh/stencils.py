@@ -3,11 +3,15 @@
 A stencil is a table of polynomials in a particle's fractional position f, one for each node that it touches.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .. import slabs
+from ..simulation import MAX_CELLS
 
 ORDERS = {"cic": 2, "tsc": 3}  # Nodes per axis.
 
@@ -41,7 +45,8 @@ class Grid:
 
     With a `spacing`, coordinates are displacements from a lattice with that many mesh cells between its points, in
     units of that spacing; float32 then keeps its precision in a large box. Without one they are positions in mesh
-    cells. `staggered` moves all particles by half a mesh cell.
+    cells. `staggered` moves all particles by half a mesh cell. On a field in slabs, displacements along x may be
+    at most `border`.
     """
 
     shape: tuple[int, int, int]
@@ -49,10 +54,13 @@ class Grid:
     backend: str
     spacing: int = 0
     staggered: bool = False
+    border: int = 0
 
     def __post_init__(self) -> None:
         if self.assignment not in ORDERS:
             raise ValueError(f"assignment must be one of {tuple(ORDERS)}, not {self.assignment!r}")
+        if math.prod(self.shape) > MAX_CELLS * slabs.count():
+            raise ValueError(f"a mesh of {self.shape} is past the limit of 2³¹ − 1 cells on one device")
 
     @property
     def order(self) -> int:
