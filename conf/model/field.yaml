@@ -1,6 +1,6 @@
 # null takes the value from data.path where the file has one, and otherwise the default in the comment.
 name: field
-shape: null # 16
+shape: null # 18
 box: null # 10 Mpc/h for each cell
 redshift: null # 0, or the last of the snapshots
 evolution: null # nbody, or lpt if steps=0; or linear

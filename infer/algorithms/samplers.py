@@ -117,7 +117,7 @@ def _draw(
     tuning: Tuning,
     words: jax.Array,
 ) -> Draw:
-    speeds = speeds_for(target, coordinates, tuning.scalar_speed)
+    speeds = speeds_for(target, coordinates, tuning.scalar_speed, tuning.step_size)
 
     def energy(u: jax.Array) -> tuple[jax.Array, jax.Array]:
         value, slope, _ = energy_in(target, conditions, coordinates, speeds.to_y(u))

@@ -18,6 +18,8 @@ from .target import Target
 _CELL_EXPONENT = 0.75
 # Long modes are stiffer than linear theory says, but no narrower, so at the common speed they would mix last.
 _MODE_EXPONENT = 0.3
+# Where steps are short, the longest few modes can go nearly as fast as linear theory would have them.
+_LINEAR_PACE, _MAX_PHASE_PER_STEP = 0.7, 0.6
 _MAX_SHARE = 100  # Of one cell in one round, over the mean. Far from equilibrium, gradients can be huge.
 
 
@@ -48,7 +50,7 @@ class Speeds(NamedTuple):
         return self.target.joined(self.scalars * scalars, field)
 
 
-def speeds_for(target: Target, coordinates: Coordinates, scalar_speed: jax.Array) -> Speeds:
+def speeds_for(target: Target, coordinates: Coordinates, scalar_speed: jax.Array, step_size: jax.Array) -> Speeds:
     if not target.in_modes:
         return Speeds(target, scalar_speed)
     shape = target.fields[0][1]
@@ -56,8 +58,9 @@ def speeds_for(target: Target, coordinates: Coordinates, scalar_speed: jax.Array
     for axis in range(len(shape)):
         smooth = (slabs.roll(smooth, 1, axis) + 4 * smooth + slabs.roll(smooth, -1, axis)) / 6
     cells = jnp.exp(_CELL_EXPONENT * (jnp.log(smooth).mean() - jnp.log(smooth)))
-    modes = coordinates.per_value(jnp.minimum(coordinates.scale, 1) ** -_MODE_EXPONENT)
-    return Speeds(target, scalar_speed, modes.reshape(shape), cells)
+    quickest = jnp.minimum(_LINEAR_PACE / coordinates.scale, _MAX_PHASE_PER_STEP / step_size)
+    modes = jnp.maximum(jnp.minimum(coordinates.scale, 1) ** -_MODE_EXPONENT, quickest)
+    return Speeds(target, scalar_speed, coordinates.per_value(modes).reshape(shape), cells)
 
 
 def updated_roughness(target: Target, roughness: jax.Array, field_slope: jax.Array, rate: jax.Array) -> jax.Array:

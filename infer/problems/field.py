@@ -25,7 +25,7 @@ _DEFAULTS = {"rsd": False, "assignment": "tsc", "deconvolve": False, "likelihood
 _DEFAULT_VALUES = (
     {name: getattr(Cosmology, name) for name in cosmology.PARAMETERS} | Bias()._asdict() | {"noise_amplitude": 1.0}
 )
-_MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 16, 10.0, 1e-3
+_MOCK_SHAPE, _MOCK_CELL, _MOCK_DENSITY = 18, 10.0, 1e-3
 _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
 _STEPS, _FEWEST_CELLS = 5, 8
