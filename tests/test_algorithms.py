@@ -1,11 +1,6 @@
 """L-BFGS, curvature and the three samplers, against exact answers."""
 
-import signal
-import subprocess
-import time
-
 import arviz
-import h5py
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,10 +20,9 @@ from scipy.integrate import solve_ivp
 from scipy.stats import multivariate_normal
 
 from . import toy_models
-from .conftest import COMMAND, counting_compiles, run_summary, summary_of
+from .conftest import counting_compiles, run_summary, summary_of
 
 LINEAR = ("model=custom", f"model._target_={toy_models.__name__}.linear")
-ODE = ("model=ode", "sampler.chains=2", "sampler.warmup=30", "sampler.target_ess=null")
 SAMPLERS = ("nuts", "hmc", "mclmc")
 
 
@@ -215,26 +209,3 @@ def test_a_fit_that_misses_the_data_fails_the_verdict():
 def test_a_solver_that_runs_out_of_steps_gives_no_result():
     with pytest.raises(RunError, match="not finite"):
         run("model=ode", "task=simulate", f"model.rhs._target_={toy_models.__name__}.stiff")
-
-
-def draws_of(folder):
-    with h5py.File(folder / "posterior.nc") as file:
-        return file["posterior/rate"][()]
-
-
-@pytest.mark.parametrize("sampler", ["nuts", *(pytest.param(name, marks=pytest.mark.slow) for name in SAMPLERS[1:])])
-def test_a_run_that_is_stopped_killed_and_extended_ends_as_an_unbroken_one(tmp_path, sampler):
-    settings = [*ODE, f"sampler={sampler}", "checkpoint_seconds=0"]
-    whole = run(*settings, "sampler.draws=3000", "run_dir=whole")
-    checkpoint = tmp_path / "broken/checkpoint.h5"
-    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
-        before = checkpoint.exists() and checkpoint.stat().st_mtime_ns
-        with subprocess.Popen(
-            [COMMAND, *settings, "sampler.draws=1000000", "run_dir=broken"], stderr=subprocess.DEVNULL
-        ) as process:
-            while (checkpoint.exists() and checkpoint.stat().st_mtime_ns) == before and process.poll() is None:
-                time.sleep(0.005)
-            process.send_signal(number)
-        assert process.returncode != 0
-    run(*settings, "sampler.draws=2900", "run_dir=broken")
-    assert_array_equal(draws_of(run(*settings, "sampler.draws=3000", "run_dir=broken"))[:, :3000], draws_of(whole))

@@ -27,7 +27,7 @@ def lbfgs(target: Target, conditions: Conditions, state: State, tolerance: jax.A
         valid = jnp.isfinite(energy) & jnp.isfinite(slope).all()
         return jnp.where(valid, energy, jnp.inf), jnp.where(valid, slope, 0)
 
-    @jax.jit(inline=jax.Inline.XLA_LATE)
+    @jax.jit(inline=target.shards == 1 and jax.Inline.XLA_LATE)
     def objective(positions: jax.Array) -> tuple[jax.Array, ...]:
         return tuple(result[None] for result in one(positions[0])) if len(positions) == 1 else jax.vmap(one)(positions)
 

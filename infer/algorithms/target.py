@@ -15,6 +15,8 @@ from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import compute_log_probs
 
+from ...models import slabs
+
 type Model = Callable[[Any, Any], None]  # Takes inputs and data; its site "data" is the observation.
 type Sites = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -168,10 +170,11 @@ def compiled_once[F: Callable[..., Any]](function: F) -> F:
     Inlining it late lets XLA compile it once. The barriers stop it from making a copy for each caller that passes a
     constant or ignores a result.
     """
-    jitted = jax.jit(function, static_argnums=0, inline=jax.Inline.XLA_LATE)
+    late, plain = (jax.jit(function, static_argnums=0, inline=inline) for inline in (jax.Inline.XLA_LATE, False))
 
     @wraps(function)
     def call(static: Any, *arrays: Any) -> Any:
+        jitted = late if slabs.count() == 1 else plain  # XLA cannot split a program that has late calls.
         return jax.lax.optimization_barrier(jitted(static, *jax.lax.optimization_barrier(arrays)))
 
     return cast(F, call)

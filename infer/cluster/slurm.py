@@ -49,8 +49,9 @@ def report_failure(message: str) -> None:
 
 def _is_cancelled() -> bool:
     """Requeueing and preemption also send SIGTERM, and the submitter should wait those out."""
-    query = ["squeue", "--noheader", "--states=CANCELLED,TIMEOUT", "--format=%A", "--jobs", os.environ["SLURM_JOB_ID"]]
-    return os.environ["SLURM_JOB_ID"] in subprocess.run(query, capture_output=True, text=True).stdout.split()
+    shown = subprocess.run(["scontrol", "show", "job", os.environ["SLURM_JOB_ID"]], capture_output=True, text=True)
+    restarts = os.environ.get("SLURM_RESTART_COUNT", "0")
+    return {"JobState=COMPLETING", f"Restarts={restarts}"} <= set(shown.stdout.split())
 
 
 def after_signal(number: int, submitit_handler: Callable[..., Any]) -> None:
