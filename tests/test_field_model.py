@@ -10,7 +10,10 @@ from retrodict.infer import run
 from retrodict.infer.algorithms import target
 from retrodict.infer.cli import settings_from
 from retrodict.infer.files import hdf5
+from retrodict.infer.files.posterior import Draws
 from retrodict.infer.problems import pose
+from retrodict.infer.problems.thinning import TracerThinning
+from retrodict.infer.reporting import verdict
 from retrodict.models import Cosmology, fourier, growth_factor, linear_power
 from retrodict.models.spectra import wavenumbers
 from scipy.stats import norm, poisson
@@ -175,3 +178,24 @@ def test_the_verdict_fails_a_frozen_chain():
     summary = run_summary("task=report", f"run_dir={folder}")
     assert not summary["converged"]
     assert any("Chain 2 is frozen" in fault for fault in summary["faults"])
+
+
+@pytest.mark.parametrize(("b2", "fails"), [(0.3, False), (-3.0, True)])
+def test_the_verdict_fails_a_bias_that_turns_round(b2, fails):
+    # A cell's linear field has an sd of 0.5, so the bias turns at 1 / (2 b2 0.5) of those.
+    about = {"bias": {"b1": 0.0}, "attributes": {"box": [10.0] * 3, "redshift": 0}, "sampler": "nuts"}
+    about["bands"] = [{"count": 10, "label": "all"}]
+    noise = np.random.default_rng(0).normal(1, 0.01, (2, 500))
+    spectra = {"band_power": 25 * noise[..., None], "white_power": noise[..., None]}
+    draws = Draws({"b2": b2 * noise}, spectra, {"diverging": 0 * noise, "n_steps": noise}, {}, about)
+    faults = verdict.sampling_faults(draws, *verdict.mixing(draws))
+    assert ["turns round" in fault for fault in faults] == [True] * fails
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_thinned_data_have_the_noise_of_fewer_tracers(counts):
+    random, problem = np.random.default_rng(0), pose(settings_from(*LINEAR))
+    data = random.poisson(8, 10**5) if counts else 1.5 * random.standard_normal(10**5) / np.sqrt(8)
+    inputs, thinned = TracerThinning(counts, 8, 1.5)(problem.inputs, data, 0.25, random)
+    assert inputs.tracers_per_cell == 2
+    assert_allclose([thinned.mean(), thinned.var()], [2, 2] if counts else [0, 1.5**2 / 2], atol=0.03)

@@ -30,7 +30,7 @@ _SHAPE_PARAMETERS = ("Omega_m", "Omega_b", "h", "n_s")
 _POSITIVE = ("Omega_m", "Omega_b", "h", "sigma8", "noise_amplitude")
 _STEPS, _FEWEST_CELLS = 5, 8
 # A field that first meets large higher-order biases explains peaks by voids and tides, and takes long to unlearn that.
-_START_SPREAD = dict.fromkeys(("b2", "bs2", "bn2"), 0.1)
+_START_SPREAD = {"b2": 0.1, "bs2": 0.1, "bn2": 0.1}
 _CEILINGS = {"Omega_m": 5, "h": 2, "n_s": 2, "sigma8": 5}  # Far past any cosmology, and short of a slip in units.
 _PERTURBATIVE_K_MAX = 0.15  # h/Mpc
 _BANDS_PER_OCTAVE, _GROUPS_PER_OCTAVE, _ANGLE_GROUPS = 2, 4, 3
@@ -47,7 +47,7 @@ def _settle_evolution(model: FieldSettings) -> FieldSettings:
 def _shape_for_tracers(box: Sequence[float]) -> list[int]:
     """Cells whose Nyquist frequency is about twice the default scale cut, in numbers that transform quickly."""
     cell = np.pi / (2 * _PERTURBATIVE_K_MAX)
-    return [max(2 * next_fast_len(max(round(side / cell / 2), 1), real=True), _FEWEST_CELLS) for side in box]
+    return [max(2 * (next_fast_len(round(side / cell / 2), real=True) or 0), _FEWEST_CELLS) for side in box]
 
 
 def _check_shards(sim: Simulation, shards: int) -> None:
@@ -273,6 +273,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     snapshots = in_time_order(sim, settings.snapshots or [sim.redshift])
     settings = settings.updated(model=model, data=settings.data.updated(tracer_density=density), snapshots=snapshots)
     about |= {"attributes": {key: getattr(model, key) for key in DESCRIBING} | {"tracer_density": density}}
+    about["bias"] = {name: values[name] for name in ("b1", "b2")}
     if model.likelihood == "poisson":
         # The total count's own scatter, which all bands share.
         about["residual_variance"] = (1 / inputs.tracers_per_cell + 10) / sim.size

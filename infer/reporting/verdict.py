@@ -14,6 +14,7 @@ MAX_R_HAT, MIN_ESS = 1.05, 100
 MAX_ENERGY_ERROR = 5e-4
 _MAX_DIVERGENT, _MAX_SATURATED, _MAX_REPEATED = 0.005, 0.25, 0.8
 _MAX_SIGMAS = 4.5
+_MIN_TURNING_POINT = 2
 
 
 class Mixing(NamedTuple):
@@ -148,11 +149,26 @@ def _fit_faults(goodness: dict[str, list[dict[str, Any]]], is_field: bool) -> It
             )
 
 
+def _bias_faults(draws: Draws) -> Iterator[str]:
+    """Past the turning point of b1 δ + b2 δ², a peak has two explanations, and chains cannot pass between them."""
+    if "bias" not in draws.about:
+        return
+    bias, stated = draws.about["bias"] | draws.posterior, draws.about["attributes"]
+    variance = draws.spectra["band_power"] @ [band["count"] for band in draws.about["bands"]] / np.prod(stated["box"])
+    sd = np.sqrt(variance) / (1 + stated["redshift"])  # The growth factor is a little over the scale factor.
+    if np.median(2 * np.abs(bias["b2"]) * sd * _MIN_TURNING_POINT - np.abs(1 + bias["b1"])) > 0:
+        yield (
+            f"b2 is so large that the bias turns round within {_MIN_TURNING_POINT} sd of the mean density. Troughs can "
+            "then pass for peaks, and chains can agree on a wrong field. Use larger cells, or narrow model.priors.b2."
+        )
+
+
 def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> list[str]:
     """Empty if the run has converged."""
     return [
         *_mixing_faults(scalars, bands),
         *_sampler_faults(draws),
+        *_bias_faults(draws),
         *_fit_faults(goodness_of_fit(draws), "bands" in draws.about),
     ]
 
