@@ -19,9 +19,39 @@ data:
   path: null # A mock is drawn
   seed: 0
   tracer_density: null # Per (Mpc/h)³: the file's, or 0.001 for a mock
-  length_unit: null # Mpc/h or kpc/h, for a snapshot whose header does not say
+  table: null # The FITS extension, HDF5 group or dataset, or kind of halo to read
+  columns: # Names, or numbers from 1. null looks for the usual names, and false leaves one out
+    position: null # [x,y,z]
+    velocity: null # [vx,vy,vz]
+    weight: null
+    sky: null # [ra,dec] or [l,b]
+    redshift: null # z, or cz in km/s
+    group_redshift: null
+  length_unit: null # Mpc/h, kpc/h, Mpc or kpc, if the file does not say
+  velocity_unit: null # In km/s, if a catalogue does not say
+  origin: null # The box's corner, in Mpc/h
+  painted_with: null # cic or tsc, for a mesh that still has that window
+  draw: null # Which draw in a run's fields.h5 to run forward with task=simulate
   whole: null # Whether a snapshot holds all of a simulation's particles, and so has no shot noise
   truth: null # An HDF5 file with the true /fields/linear, for the report
+
+survey: # One of the first three makes the data a redshift survey
+  randoms: null # A random catalogue
+  mask: null # A HEALPix map in FITS
+  latitude_cut: null # Leaves out galactic |b| below this, in degrees
+  bulge_cut: null # [l,b]: also leaves out |b| below b within l of the galactic centre
+  mask_coordinates: null # equatorial or galactic, if the map does not say
+  profile: null # A table of z and number density; by default it is estimated
+  flux_limited: null # Whether the profile follows true distance, not redshift
+  coordinates: null # equatorial or galactic, if the columns' names do not say
+  angle_unit: null # deg, rad or hour
+  frame: null # heliocentric or cmb
+  min_redshift: null
+  max_redshift: null
+  cell: null # 10 Mpc/h
+  padding: null # 20 Mpc/h on each side
+  mock: null # true draws a mock with the survey's selection
+  landmarks: null # {name: [l, b, heliocentric cz]}: places whose density the report gives
 
 sampler:
   chains: 4
@@ -64,7 +94,10 @@ hydra:
 
         retrodict                                        draw a mock, fit it, sample it, write a report
         retrodict task=fit data.path=snapshot.hdf5       fit the initial field of a Gadget snapshot
+        retrodict data.path=galaxies.fits model.box=500 model.redshift=0.5     sample, from a catalogue in a box
+        retrodict data.path=survey.fits survey.randoms=randoms.fits survey.frame=cmb     or from a survey
         retrodict task=simulate model.shape=64 'snapshots=[1,0]'
+        retrodict task=simulate data.path=RUN/fields.h5 data.draw=3     run a posterior draw forward
         retrodict experiment=benchmark sampler=mclmc     galaxies, with six free scalars
         retrodict model=ode task=fit optimizer.starts=10
         retrodict -m seed=0,1,2                          one run for each seed

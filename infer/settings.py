@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from .errors import InputError, existing
@@ -12,6 +13,10 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Numbers = float | list[float]
 Assignment = Literal["cic", "tsc"]
 Likelihood = Literal["gaussian", "poisson"]
+Coordinates = Literal["equatorial", "galactic"]
+Column = str | int
+Three = Annotated[list[float], Field(min_length=3, max_length=3)]
+_FILES = ("data.path", "data.truth", "model.power", "survey.mask", "survey.profile", "survey.randoms")
 
 # A run is the same run whatever these are. Files count by their contents.
 NOT_IN_IDENTITY = {
@@ -21,9 +26,7 @@ NOT_IN_IDENTITY = {
     "cache_dir",
     "cache_gib",
     "checkpoint_seconds",
-    "data.path",
-    "data.truth",
-    "model.power",
+    *_FILES,
     "optimizer.iterations",
     "parallel.border",
     "parallel.require_gpu",
@@ -72,6 +75,7 @@ class FieldSettings(Section):
     force_assignment: Assignment
     backend: str
     power: str
+    power_redshift: NonNegative | None
     rsd: bool | None
     assignment: Assignment | None
     deconvolve: bool | None
@@ -117,13 +121,51 @@ class CustomSettings(Function):
     free: list[str] | None
 
 
+class ColumnSettings(Section):
+    position: str | list[Column] | None
+    velocity: Literal[False] | str | list[Column] | None
+    weight: Literal[False] | Column | None
+    sky: list[Column] | None
+    redshift: Column | None
+    group_redshift: Literal[False] | Column | None
+
+
 class DataSettings(Section):
     path: str | None
     seed: Seed
     tracer_density: Positive | None
-    length_unit: Literal["Mpc/h", "kpc/h"] | None
+    table: Annotated[str, Field(strict=False, coerce_numbers_to_str=True)] | None
+    columns: ColumnSettings
+    length_unit: Literal["Mpc/h", "kpc/h", "Mpc", "kpc"] | None
+    velocity_unit: Positive | None
+    origin: float | Three | None
+    painted_with: Assignment | None
+    draw: Annotated[int, Field(ge=0)] | None
     whole: bool | None
     truth: str | None
+
+
+class SurveySettings(Section):
+    randoms: str | None
+    mask: str | None
+    mask_coordinates: Coordinates | None
+    latitude_cut: Annotated[float, Field(ge=0, lt=90)] | None
+    bulge_cut: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None
+    profile: str | None
+    flux_limited: bool | None
+    coordinates: Coordinates | None
+    angle_unit: Literal["deg", "rad", "hour"] | None
+    frame: Literal["heliocentric", "cmb"] | None
+    min_redshift: NonNegative | None
+    max_redshift: Annotated[float, Field(gt=0, le=10)] | None
+    cell: Positive | None
+    padding: NonNegative | None
+    mock: bool | None
+    landmarks: Annotated[dict[str, Three], Field(max_length=1000)] | None
+
+    @property
+    def has_selection(self) -> bool:
+        return (self.randoms, self.mask, self.latitude_cut) != (None, None, None)
 
 
 class OptimizerSettings(Section):
@@ -178,6 +220,7 @@ class Settings(Section):
     snapshots: Annotated[list[NonNegative], Field(min_length=1, max_length=1000)] | None
     model: Annotated[FieldSettings | OdeSettings | CustomSettings, Field(discriminator="name")]
     data: DataSettings
+    survey: SurveySettings
     optimizer: OptimizerSettings
     sampler: SamplerSettings
     parallel: ParallelSettings
@@ -189,11 +232,19 @@ class Settings(Section):
         return self
 
     def refuse_missing_files(self) -> None:
-        power = getattr(self.model, "power", "eisenstein_hu")
-        paths = {"data.path": self.data.path, "data.truth": self.data.truth, "model.power": power}
-        for key, path in paths.items():
-            if path not in (None, "eisenstein_hu"):
-                existing(path, key)
+        values = flatten(self.model_dump())
+        for key in _FILES:
+            if values.get(key) not in (None, "eisenstein_hu"):
+                existing(values[key], key)
+
+    def refuse_unused(self, what: str, *used: str) -> None:
+        """Refuse any setting of the data or the survey that does not start with one that is `used` for `what`."""
+        stated = flatten({"data": self.data.model_dump(exclude={"path", "seed"}), "survey": self.survey.model_dump()})
+        for key, value in stated.items():
+            if value is not None and not key.startswith(used):
+                hint = "; a survey needs survey.randoms, survey.mask or survey.latitude_cut"
+                is_incomplete = key.startswith("survey") and not self.survey.has_selection
+                raise InputError(f"{key} does not apply to {what}{hint * is_incomplete}")
 
 
 def validate[S: Section](kind: type[S], raw: Any, place: str = "") -> S:
@@ -218,6 +269,19 @@ def validate[S: Section](kind: type[S], raw: Any, place: str = "") -> S:
         shown = "" if isinstance(section, dict) else f"={'null' if section is None else section}"
         where = f"{place}{'.'.join(key)}{shown}"
         raise InputError(f"{where}{': ' * bool(where)}{cause[0].lower()}{cause[1:]}") from None
+
+
+def settle(key: str, setting: Any, in_file: Any, default: Any, source: object = "data.path") -> Any:
+    """The setting, else the file's value, else the default. A setting that contradicts the file is refused."""
+    if setting is None or in_file is None:
+        return next((value for value in (setting, in_file) if value is not None), default)
+    if isinstance(setting, str | bool):
+        agree = setting == in_file
+    else:
+        agree = np.size(setting) in (1, np.size(in_file)) and np.allclose(setting, in_file, rtol=1e-4, atol=1e-6)
+    if not agree:
+        raise InputError(f"{key}={setting} conflicts with {source}, which has {in_file}; leave it unset")
+    return in_file
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -9,6 +9,7 @@ from .power import linear_power
 from .simulation import Simulation
 from .slabs import sharded
 from .snapshots import stream_snapshots
+from .spectra import cross_correlation, power_spectrum
 
 __all__ = [
     "Cosmology",
@@ -16,6 +17,7 @@ __all__ = [
     "PowerTable",
     "Simulation",
     "comoving_distance",
+    "cross_correlation",
     "density",
     "evolve",
     "expansion_rate",
@@ -23,6 +25,7 @@ __all__ = [
     "growth_rate",
     "linear_field",
     "linear_power",
+    "power_spectrum",
     "sharded",
     "stream_snapshots",
     "transverse_distance",

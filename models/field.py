@@ -19,7 +19,7 @@ from .simulation import Simulation
 from .tracers import Bias, kaiser_factor, particle_overdensity
 
 PARAMETERS = (*cosmology.PARAMETERS, *Bias._fields, "noise_amplitude")
-_RATE_FLOOR = 0.02  # Of the mean density. Bias weights can be negative, and a Poisson rate cannot.
+_RATE_FLOOR = 0.02  # Of the mean density.
 
 
 class FieldInputs(NamedTuple):
@@ -32,6 +32,7 @@ class FieldInputs(NamedTuple):
         tracers_per_cell: The mean count, whose inverse is the shot noise's variance.
         k_max: The likelihood leaves out modes above it, in h/Mpc. None keeps all.
         bands, residual_bands: For each mode of the full grid of k, a row number of the per-draw summaries, or −1.
+        survey, preconditioner: For a `SurveyModel`.
     """
 
     fixed: dict[str, Any]
@@ -41,6 +42,8 @@ class FieldInputs(NamedTuple):
     k_max: Any
     bands: Any
     residual_bands: Any
+    survey: Any = None
+    preconditioner: Any = None
 
 
 def cosmology_of(values: dict[str, Any], power_table: PowerTable | None) -> Cosmology:
@@ -57,7 +60,18 @@ def _band_means(values: jax.Array, bands: jax.Array, count: int) -> jax.Array:
     return jax.lax.map(lambda band: jnp.mean(values, where=bands == band), jnp.arange(count))
 
 
-def _parameters(inputs: FieldInputs) -> dict[str, Any]:
+def positive_density(overdensity: jax.Array, floor: float) -> jax.Array:
+    """1 + δ, bent away from zero below `floor`: bias weights can be negative, and a rate of counts cannot."""
+    return floor * jax.nn.softplus((1 + overdensity) / floor) + 1e-6
+
+
+def record_border(used: jax.Array) -> None:
+    if slabs.count() > 1:
+        numpyro.deterministic("_border_used", used)
+
+
+def sample_parameters(inputs: FieldInputs) -> dict[str, Any]:
+    """The value of each, free or not."""
     values = dict(inputs.fixed)
     for name in sorted(inputs.priors, key=lambda name: name != "Omega_b"):
         prior = inputs.priors[name]
@@ -91,7 +105,7 @@ class FieldModel:
     band_counts: tuple[int, int]
 
     def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
-        sim, values = self.sim, _parameters(inputs)
+        sim, values = self.sim, sample_parameters(inputs)
         cosmo = cosmology_of(values, inputs.power_table)
         bias = Bias(*(values[name] for name in Bias._fields))
         noise = values["noise_amplitude"] / jnp.sqrt(inputs.tracers_per_cell)
@@ -107,7 +121,9 @@ class FieldModel:
         signal = observed * window * kaiser * amplitudes / noise
         stiffness = fourier.unfold(jnp.sqrt(1 + signal**2), sim.shape, full=True)
         white = jnp.asarray(numpyro.sample("_modes", dist.Normal(0, stiffness))) / stiffness
-        modes = fourier.unfold(amplitudes, sim.shape) * fourier.from_hartley(white)
+        modes = fourier.unfold(amplitudes, sim.shape) * fourier.from_hartley(
+            white, reverse_only=sim.backend != "autodiff"
+        )
 
         if self.linear:
             painted = smoothing * fourier.unfold(kaiser, sim.shape) * modes
@@ -115,14 +131,12 @@ class FieldModel:
             weights = bias if self.biased else None
             painted, border_used = particle_overdensity(sim, cosmo, modes, weights, self.rsd, self.assignment)
             painted = fourier.forward(painted)
-            if slabs.count() > 1:
-                numpyro.deterministic("_border_used", border_used)
+            record_border(border_used)
         predicted = compensation * painted
         overdensity = fourier.inverse(predicted, sim.shape)
 
         if self.likelihood == "poisson":
-            mean = inputs.tracers_per_cell * _RATE_FLOOR * jax.nn.softplus((1 + overdensity) / _RATE_FLOOR)
-            mean += 1e-6 * inputs.tracers_per_cell
+            mean = inputs.tracers_per_cell * positive_density(overdensity, _RATE_FLOOR)
             residual = (numpyro.sample("data", dist.Poisson(mean), obs=data) - mean) * noise
         else:
             mean = overdensity
@@ -134,17 +148,28 @@ class FieldModel:
                 numpyro.factor("_cut", left_out * jnp.log(values["noise_amplitude"]))
             residual = (numpyro.sample("data", dist.Normal(mean, noise), obs=data) - mean) / noise
 
+        self._summarise(inputs, amplitudes, white, modes, residual, density=overdensity, _stiffness=stiffness)
+
+    def _summarise(
+        self,
+        inputs: FieldInputs,
+        amplitudes: jax.Array,
+        white: jax.Array,
+        modes: jax.Array,
+        residual: jax.Array,
+        **others: jax.Array,
+    ) -> None:
+        """Record the sites that the verdict and the report use. `white` holds Hartley amplitudes."""
+        sim = self.sim
         power = sim.cell_volume * (fourier.unfold(amplitudes, sim.shape, full=True) * white) ** 2
         bands, residual_bands = self.band_counts
         summaries = {
             "linear": fourier.inverse(modes, sim.shape),
-            "density": overdensity,
             "band_power": _band_means(power, inputs.bands, bands),
             "white_power": _band_means(white**2, inputs.bands, bands),
             "residual_power": _band_means(fourier.hartley(residual) ** 2, inputs.residual_bands, residual_bands),
-            "_stiffness": stiffness,
         }
-        for name, value in summaries.items():
+        for name, value in (summaries | others).items():
             numpyro.deterministic(name, value)
 
     def _windows(self) -> tuple[jax.Array, jax.Array]:

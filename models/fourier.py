@@ -97,24 +97,25 @@ def unfold(octant: jax.Array, shape: Sequence[int], *, full: bool = False) -> ja
     return octant
 
 
-@jax.custom_vjp
 def _reflect(values: jax.Array) -> jax.Array:
     """The values at −k, on the full grid."""
     return jnp.roll(slabs.roll(slabs.flip(values), 1, -3), 1, _AXES[1:])
 
 
 # It is its own transpose. The one that JAX derives pads and adds, and takes several times as long.
-_reflect.defvjp(lambda values: (_reflect(values), None), lambda _, cotangent: (_reflect(cotangent),))
+_reflect_for_reverse_mode = jax.custom_vjp(_reflect)
+_reflect_for_reverse_mode.defvjp(lambda values: (_reflect(values), None), lambda _, cotangent: (_reflect(cotangent),))
 
 
-def from_hartley(amplitudes: jax.Array) -> jax.Array:
+def from_hartley(amplitudes: jax.Array, *, reverse_only: bool = True) -> jax.Array:
     """`forward` of the field that has these orthonormal Hartley amplitudes, on the full grid of k.
 
     The Hartley basis, cos(k·x) + sin(k·x), gives each Fourier mode one real number, so the amplitudes of unit white
     noise are independent unit normals.
     """
     half = amplitudes.shape[-1] // 2 + 1
-    here, opposite = amplitudes[..., :half], _reflect(amplitudes)[..., :half]
+    reflect = _reflect_for_reverse_mode if reverse_only else _reflect
+    here, opposite = amplitudes[..., :half], reflect(amplitudes)[..., :half]
     return math.sqrt(math.prod(amplitudes.shape[-3:])) / 2 * jax.lax.complex(here + opposite, opposite - here)
 
 

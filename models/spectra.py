@@ -1,11 +1,14 @@
-"""Bands of |k|, and the spectra of NumPy fields in them."""
+"""Bands of |k|, and the spectra of fields in them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from scipy.special import eval_legendre
 
-from . import fourier
+from . import fourier, windows
+from .mesh import ORDERS
 
 
 class Spectra(NamedTuple):
@@ -44,15 +47,85 @@ def band_means(values: np.ndarray, bands: np.ndarray) -> np.ndarray:
     return np.bincount(shifted, values.ravel())[1:] / np.bincount(shifted)[1:]
 
 
-def cross_spectra(first: np.ndarray, second: np.ndarray, box: float | Sequence[float]) -> Spectra:
-    """Compare two overdensity fields in shells one fundamental wide, up to the Nyquist frequency.
+class Multipoles(NamedTuple):
+    """For each band: the mean `k` in h/Mpc, the number of `modes`, and by ℓ, the `power` in (Mpc/h)³."""
 
-    `box` is in Mpc/h. Neither shot noise nor an assignment window is removed.
+    k: np.ndarray
+    modes: np.ndarray
+    power: dict[int, Any]
+
+
+def _sums(values: Any, bands: np.ndarray, count: int) -> Any:
+    if isinstance(values, np.ndarray):
+        return np.bincount(bands.ravel() + 1, values.ravel(), count + 1)[1:]
+    # Plane by plane, since float32 would lose the late terms of one long sum.
+    planes = np.arange(len(bands))[:, None, None]
+    return jnp.zeros((len(bands), count + 1), values.dtype).at[planes, bands + 1].add(values).sum(axis=0)[1:]
+
+
+def _shells(shape: Sequence[int], sides: np.ndarray, k: np.ndarray, edges: Sequence[float] | None) -> np.ndarray:
+    if edges is None:
+        shells = np.rint(k * sides.max() / (2 * np.pi)).astype(np.int64)
+        return label(shells, (k > 0) & (k <= np.pi * np.min(shape / sides) * (1 + 1e-9)))
+    if len(edges) < 2 or not np.all(np.diff(edges) > 0):
+        raise ValueError(f"edges must be two or more increasing wavenumbers, not {edges}")
+    shells = np.digitize(k, edges)
+    return label(shells, (k > 0) & (shells > 0) & (shells < len(edges)))
+
+
+def power_spectrum(
+    field: Any,
+    box: float | Sequence[float],
+    other: Any = None,
+    *,
+    multipoles: Sequence[int] = (0,),
+    edges: Sequence[float] | None = None,
+    assignment: str | None = None,
+    shot_noise: float = 0.0,
+) -> Multipoles:
+    """P_ℓ(k) = (2ℓ + 1) ⟨δ δ* L_ℓ(μ)⟩ V of an overdensity in a periodic box, with the line of sight along z.
+
+    NumPy fields give NumPy results, and JAX fields differentiable ones.
+
+    Args:
+        box: In Mpc/h, one number or three.
+        other: A second field, for the cross-spectrum.
+        multipoles: Even values of ℓ.
+        edges: Of the bands, in h/Mpc; empty ones are left out. By default they are one fundamental wide, and end at
+            the Nyquist frequency.
+        assignment: "cic" or "tsc", to divide out its window.
+        shot_noise: 1 / n̄ in (Mpc/h)³, to subtract as that assignment aliases it (Jing 2005, arXiv:astro-ph/0409240).
     """
-    sides = np.broadcast_to(box, 3)
-    k, _ = wavenumbers(first.shape, sides.tolist())
-    shells = np.rint(k * sides.max() / (2 * np.pi)).astype(np.int64)
-    bands = label(shells, (k > 0) & (k <= np.pi * np.min(first.shape / sides) * (1 + 1e-9)))
-    a, b = (fourier.hartley(np.asarray(field, np.float64)) for field in (first, second))
-    aa, bb, ab = (band_means(product, bands) * sides.prod() / first.size for product in (a * a, b * b, a * b))
-    return Spectra(band_means(k, bands), aa, bb, ab / np.sqrt(np.maximum(aa * bb, np.finfo(float).tiny)))
+    if field.ndim != 3 or (other is not None and other.shape != field.shape):
+        raise ValueError("the fields must have three dimensions, and the same shape")
+    if any(order < 0 or order % 2 for order in multipoles):
+        raise ValueError(f"multipoles must be even and not negative, not {multipoles}")
+    if assignment not in (None, *ORDERS):
+        raise ValueError(f"assignment must be None or one of {tuple(ORDERS)}, not {assignment!r}")
+    shape, sides = field.shape, np.broadcast_to(box, 3).astype(float)
+    k, cosine = wavenumbers(shape, sides.tolist())
+    bands = _shells(shape, sides, k, edges)
+    modes = np.bincount(bands.ravel() + 1)[1:]
+    first = fourier.hartley(field.astype(float) if isinstance(field, np.ndarray) else field)
+    power = first * (first if other is None else fourier.hartley(other)) * (sides.prod() / k.size)
+    if assignment:
+
+        def squared(deconvolve: bool) -> np.ndarray:
+            x, y, z = windows.compensation(shape, assignment, deconvolve)
+            return (x * y * np.concatenate([z, z[..., (shape[2] - 1) // 2 : 0 : -1]], axis=2)) ** 2
+
+        power = (power - shot_noise / squared(False)) * squared(True)
+    else:
+        power = power - shot_noise
+    found = {
+        order: (2 * order + 1) * _sums(power * eval_legendre(order, cosine), bands, len(modes)) / modes
+        for order in multipoles
+    }
+    return Multipoles(band_means(k, bands), modes, found)
+
+
+def cross_correlation(first: Any, second: Any, box: float | Sequence[float], **options: Any) -> Spectra:
+    """Two fields' monopoles, and r = P₁₂ / √(P₁₁ P₂₂). The `options` are `power_spectrum`'s `edges` and `assignment`."""
+    aa, bb, ab = (power_spectrum(a, box, b, **options) for a, b in ((first, None), (second, None), (first, second)))
+    norm = (aa.power[0] * bb.power[0]) ** 0.5
+    return Spectra(aa.k, aa.power[0], bb.power[0], ab.power[0] / (norm + (norm == 0)))

@@ -45,6 +45,13 @@ def particle_overdensity(
         along_z = jnp.array([0, 0, 1], displacement.dtype).reshape(3, 1, 1, 1)
         displacement += along_z * (epoch.rate * epoch.first) * velocity
     weights = None if bias is None else bias_weights(sim, bias, linear_modes, epoch.first)
+    return displaced_overdensity(sim, displacement, weights, assignment)
+
+
+def displaced_overdensity(
+    sim: Simulation, displacement: jax.Array, weights: jax.Array | None, assignment: str
+) -> tuple[jax.Array, jax.Array]:
+    """The same for particles at a `displacement`, in cells, from their starting points."""
     grid = mesh.Grid(sim.shape, assignment, sim.backend, spacing=1, border=sim.border_cells)
     return mesh.paint(grid, displacement, weights) - 1, jnp.abs(displacement[0]).max() / sim.border_cells
 

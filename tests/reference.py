@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from retrodict.models import Particles, Simulation, density
-from retrodict.models.spectra import cross_spectra
+from retrodict.models.spectra import cross_correlation
 
 DATA = Path(__file__).parent / "data"
 ORACLE = json.loads((DATA / "oracle.json").read_text())
@@ -26,5 +26,5 @@ def against_gadget(positions):
     """k, the ratio of the power to GADGET-4's at z = 0, and their cross-correlation, by TSC on 128³ cells."""
     fine = Simulation(128, BOX)
     ours, theirs = (np.asarray(density(fine, Particles(x, x), "tsc")) for x in (positions, gadget_run()[1]))
-    spectra = cross_spectra(ours, theirs, BOX)
+    spectra = cross_correlation(ours, theirs, BOX)
     return spectra.k, spectra.first / spectra.second, spectra.correlation

@@ -19,7 +19,7 @@ from retrodict.models import (
     linear_power,
     stream_snapshots,
 )
-from retrodict.models.spectra import cross_spectra, wavenumbers
+from retrodict.models.spectra import cross_correlation, wavenumbers
 
 from .conftest import counting_compiles
 from .reference import BOX, against_gadget, gadget_run
@@ -117,7 +117,7 @@ def test_matches_gadget(integrator):
     def momentum(velocities):
         return np.histogramdd(lattice(sim)[rows], 16, [(0, BOX)] * 3, weights=velocities[:, 0])[0]
 
-    flows = cross_spectra(momentum(np.asarray(particles.velocities)[rows]), momentum(velocities), BOX)
+    flows = cross_correlation(momentum(np.asarray(particles.velocities)[rows]), momentum(velocities), BOX)
     assert_allclose(flows.first[:2] / flows.second[:2], 1, atol=0.03)
     assert flows.correlation[:2].min() > 0.99
 

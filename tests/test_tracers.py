@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from retrodict.models import Cosmology, Particles, Simulation, density, fourier, windows
 from retrodict.models.growth import growth
-from retrodict.models.spectra import cross_spectra
+from retrodict.models.spectra import cross_correlation
 from retrodict.models.tracers import Bias, bias_weights, kaiser_factor, particle_overdensity
 
 
@@ -34,5 +34,5 @@ def test_compensated_shot_noise_is_white(assignment):
     positions = np.random.default_rng(0).uniform(0, 100, (count, 3)).astype(np.float32)
     x, y, z = windows.compensation(sim.shape, assignment, deconvolve=False)
     field = np.fft.irfftn(np.fft.rfftn(density(sim, Particles(positions, positions), assignment)) * x * y * z)
-    assert_allclose(cross_spectra(field, field, 100).first[12:], 100**3 / count, rtol=0.09)
+    assert_allclose(cross_correlation(field, field, 100).first[12:], 100**3 / count, rtol=0.09)
     assert_allclose(field.var(), sim.size / count, rtol=0.015)

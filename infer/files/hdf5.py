@@ -19,15 +19,21 @@ type Tree = dict[str, Any]
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Any]:
-    """An open file. Whatever shows that it is damaged or incomplete becomes an `InputError`."""
+def blamed_on(path: Path) -> Iterator[None]:
+    """Whatever shows that the file is damaged or incomplete becomes an `InputError`."""
     try:
-        with h5py.File(path, locking=False) as file:
-            if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, which needs a newer retrodict")
-            yield file
+        yield
     except (OSError, KeyError, ValueError, TypeError, IndexError) as error:
         raise InputError(f"{path} is not an HDF5 file of the expected layout: {error.args[-1]}") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """An open file, on which errors are blamed."""
+    with blamed_on(path), h5py.File(path, locking=False) as file:
+        if "retrodict_version" in file.attrs and (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}, which needs a newer retrodict")
+        yield file
 
 
 @contextmanager

@@ -18,7 +18,9 @@ from . import atomic, hdf5
 CONFIG, LOG, CHECKPOINT, SUMMARY, REPORT = "config.yaml", "run.log", "checkpoint.h5", "summary.json", "report.html"
 REPORT_SO_FAR = "report_so_far.html"
 MOCK, FIT, POSTERIOR, FIELDS = "mock.h5", "fit.h5", "posterior.nc", "fields.h5"
-_OURS = (CONFIG, CHECKPOINT, SUMMARY, REPORT, MOCK, FIT, POSTERIOR, FIELDS, "snapshot_[0-9][0-9][0-9].hdf5")
+GETDIST, FIGURES = "getdist", "report_figures"
+_SNAPSHOTS = "snapshot_[0-9][0-9][0-9].hdf5"
+_OURS = (CONFIG, CHECKPOINT, SUMMARY, REPORT, MOCK, FIT, POSTERIOR, FIELDS, GETDIST, FIGURES, _SNAPSHOTS)
 _UNSTATED = {"parallel.shards": 1}  # What a key means where it is missing, if that is not null.
 
 
@@ -116,7 +118,9 @@ class RunFolder:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         logging.getLogger("retrodict").addHandler(handler)
         try:
-            for leftover in self.path.glob(f".*{atomic.PARTIAL}"):
+            for leftover in (
+                path for inside in ("", GETDIST, FIGURES) for path in (self / inside).glob(f".*{atomic.PARTIAL}")
+            ):
                 leftover.unlink()
             yield
         finally:

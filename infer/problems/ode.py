@@ -7,9 +7,9 @@ import numpy as np
 from ...models import dynamics
 from ...models.ode import OdeInputs, OdeModel
 from ..errors import InputError
-from ..settings import OdeSettings, Settings
+from ..settings import OdeSettings, Settings, settle
 from .plain_data import read_plain_data, with_data
-from .problem import Problem, settle, split_free
+from .problem import Problem, split_free
 from .user_code import import_function, with_user_code
 
 _MOCK_TIMES, _MOCK_DURATION, _MOCK_NOISE = 20, 10.0, 0.05

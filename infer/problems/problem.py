@@ -45,6 +45,7 @@ class Problem:
         values: The stated value of each parameter, free or not: the truth of a mock.
         observe: Gives the observation. None draws a mock.
         checksums: Stand for the contents of files and of users' code in the run's identity.
+        complete: Gives the problem with what only a stage can work out. It is called before any other stage.
         user_code: See `Stages`.
         groups: For each latent site that is a field, which of its values are alike. Fields start at zero, and a fit
             holds the other latents at `values`. Without any, a fit is of all latents.
@@ -53,6 +54,7 @@ class Problem:
         thinning: Lets warm-up anneal.
         fields: Deterministic sites to summarise by their mean and sd. Large sites always are.
         about: Plain data for the verdict and the report. It is stored with a mock and with the results.
+        stored: Datasets to store beside a mock and a fit.
         notes: What was understood of the input, for the log.
     """
 
@@ -62,6 +64,7 @@ class Problem:
     values: dict[str, Any]
     observe: Callable[[Stages], Observation] | None = None
     checksums: dict[str, str] = field(default_factory=dict)
+    complete: "Callable[[Problem, Stages], Problem] | None" = None
     user_code: bool = False
     groups: dict[str, np.ndarray] = field(default_factory=dict)
     in_modes: bool = False
@@ -69,24 +72,12 @@ class Problem:
     thinning: Thinning | None = None
     fields: tuple[str, ...] = ()
     about: dict[str, Any] = field(default_factory=dict)
+    stored: hdf5.Tree = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
 
 def checksum(*arrays: Any) -> str:
     return hashlib.sha256(b"".join(np.asarray(array, float).tobytes() for array in arrays)).hexdigest()[:16]
-
-
-def settle(key: str, setting: Any, in_file: Any, default: Any) -> Any:
-    """The setting, else the file's value, else the default. A setting that contradicts the file is refused."""
-    if setting is None or in_file is None:
-        return next((value for value in (setting, in_file) if value is not None), default)
-    if isinstance(setting, str | bool):
-        agree = setting == in_file
-    else:
-        agree = np.size(setting) in (1, np.size(in_file)) and np.allclose(setting, in_file, rtol=1e-4, atol=1e-6)
-    if not agree:
-        raise InputError(f"{key}={setting} conflicts with data.path, which has {in_file}; leave it unset")
-    return in_file
 
 
 def refuse_unknown(key: str, names: Collection[str], known: Collection[str]) -> None:
@@ -112,12 +103,17 @@ def split_free(
     return fixed, {name: prior(name) for name in free}
 
 
+def refuse_non_finite(path: Path, data: np.ndarray) -> None:
+    if (bad := ~np.isfinite(data)).any():
+        index = [int(own) for own in np.unravel_index(np.argmax(bad), data.shape)]
+        raise InputError(f"{path} has a value that is not a finite number at index {index}")
+
+
 def read_mock(path: Path) -> tuple[Observation, dict[str, Any]]:
     """A file with /data, and perhaps the truth under /parameters and /fields; and its attributes."""
     with hdf5.reading(path) as file:
         data = np.asarray(file["data"][()], float)
         truth = {group: hdf5.get(file[group]) if group in file else {} for group in ("parameters", "fields")}
         attributes = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
-    if not np.isfinite(data).all():
-        raise InputError(f"{path}: /data is not a finite number at index {np.argwhere(~np.isfinite(data))[0].tolist()}")
+    refuse_non_finite(path, data)
     return Observation(data, truth), attributes

@@ -1,6 +1,7 @@
 """A field's data as if only a share of its tracers had been observed, for warm-up to start from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,20 @@ _LEAST_SHARE = 1e-4
 
 @dataclass(frozen=True)
 class TracerThinning:
-    """For `counts` in cells, or else an overdensity whose noise is `noise_amplitude` times the shot noise."""
+    """For `counts` in cells, or else an overdensity whose noise is `noise_amplitude` times the shot noise.
+
+    A survey's `selection` multiplies its `tracers_per_cell`.
+    """
 
     counts: bool
     tracers_per_cell: float
     noise_amplitude: float
+    selection: Any = 1.0
 
     def first_share(self, data: np.ndarray) -> float:
         noise = self.tracers_per_cell if self.counts else self.noise_amplitude**2 / self.tracers_per_cell
-        signal_to_noise = max(float(data.var()) / noise - 1, _FIRST_SIGNAL_TO_NOISE)
+        scatter = np.var(data - self.selection * data.mean() / np.mean(self.selection)) / np.mean(self.selection)
+        signal_to_noise = max(float(scatter) / noise - 1, _FIRST_SIGNAL_TO_NOISE)
         return max(_FIRST_SIGNAL_TO_NOISE / signal_to_noise, _LEAST_SHARE)
 
     def __call__(
@@ -28,7 +34,7 @@ class TracerThinning:
     ) -> tuple[FieldInputs, np.ndarray]:
         # A likelihood that was merely widened would find too little scatter, and shrink the signal to make up for it.
         if self.counts:
-            data = random.binomial(data.astype(int), share).astype(float)
+            data = random.binomial(np.rint(data).astype(int), share).astype(float)
         else:
             added = self.noise_amplitude * np.sqrt((1 / share - 1) / self.tracers_per_cell)
             data = data + added * random.standard_normal(data.shape, np.float32)

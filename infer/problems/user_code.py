@@ -50,7 +50,7 @@ def with_user_code(problem: Problem, key: str, name: str, data: Any) -> Problem:
     with blaming(key, name):
         if data is None:
             data = jax.eval_shape(partial(target.mock, model), problem.inputs, {}, words)["data"]
-        latents = jax.eval_shape(partial(target.start, model), problem.inputs, data, {}, words)
+        latents = jax.eval_shape(partial(target.start, model), problem.inputs, data, {}, {}, words)
         if not latents:
             raise InputError("model.free: nothing is left to infer")
         spec = target.arrange(model, {name: value.shape for name, value in latents.items()}, ())

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 from scipy.ndimage import gaussian_filter
 
-from ...models.spectra import cross_spectra
+from ...models.spectra import cross_correlation
 from ..files.posterior import components
 from .results import Results
 
@@ -73,13 +73,13 @@ def spectra(results: Results) -> Figure | None:
     box, truth = results.about["attributes"]["box"], results.fit["truth"]["fields"].get("linear")
     estimate, kind = results.estimates, "posterior mean" if results.fields else "fit"
     figure, ((power, correlation),) = _grid(1, 2, 5.5, 3.6)
-    linear = cross_spectra(estimate["linear"], estimate["linear"] if truth is None else truth, box)
+    linear = cross_correlation(estimate["linear"], estimate["linear"] if truth is None else truth, box)
     power.plot(linear.k, linear.first, label=kind)
     if (draws := results.fields.get("draws", {}).get("linear")) is not None:
         for index, draw in enumerate(draws[:MAX_PANELS, -1]):
             power.plot(
                 linear.k,
-                cross_spectra(draw, draw, box).first,
+                cross_correlation(draw, draw, box).first,
                 color="C1",
                 alpha=0.6,
                 linewidth=1,
@@ -88,7 +88,7 @@ def spectra(results: Results) -> Figure | None:
     if truth is not None:
         power.plot(linear.k, linear.second, **_TRUTH, label="truth")
         correlation.plot(linear.k, linear.correlation, label=f"linear field: {kind} × truth")
-    tracers = cross_spectra(estimate["density"], (results.fields or results.fit)["data"], box)
+    tracers = cross_correlation(estimate["density"], (results.fields or results.fit)["data"], box)
     correlation.plot(tracers.k, tracers.correlation, color="C2", label=f"tracers: {kind} × data")
     power.set(yscale="log", ylabel="P(k) [(Mpc/h)³]", title="Power of the linear field at z = 0")
     correlation.set(ylim=(0, 1.03), ylabel="r(k)", title="Cross-correlation")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...models.spectra import cross_spectra
+from ...models.spectra import cross_correlation
 from ..files.posterior import components
 from . import verdict
 from .results import Results
@@ -64,7 +64,7 @@ def summarise(results: Results) -> dict[str, Any]:
         if name in summary["parameters"]:
             summary["parameters"][name]["truth"] = float(value)
     if "bands" in results.about and "linear" in truth["fields"]:
-        spectra = cross_spectra(
+        spectra = cross_correlation(
             results.estimates["linear"], truth["fields"]["linear"], results.about["attributes"]["box"]
         )
         summary["cross_correlation"] = {"k": spectra.k.round(5).tolist(), "r": spectra.correlation.round(5).tolist()}

@@ -46,7 +46,7 @@ def _cache(settings: Settings) -> ExecutableCache:
 
 
 def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
-    settings, folder = session.problem.settings, session.folder
+    settings, folder = session.posed.settings, session.folder
     summary = folder.summary()
     completion.refuse_changed_model(session)
     pending = completion.pending_tasks(settings, folder)
@@ -54,7 +54,9 @@ def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
         console.show_summary(summary, folder, "This run is finished, and was left as it is.")
         return
     folder.write_settings(resolved)
-    for note in (f"Run folder: {folder.path}", *session.problem.notes):
+    for note in (f"Run folder: {folder.path}", *session.posed.notes):
+        log.info("%s", note)
+    for note in session.problem.notes[len(session.posed.notes) :]:
         log.info("%s", note)
 
     seconds = {}
@@ -75,6 +77,8 @@ def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
 
 
 def _compile(session: Session, resolved: dict[str, Any]) -> None:
+    for note in session.posed.notes:
+        log.info("%s", note)
     for module in (simulate, fit, sample):
         module.rehearse(session)
     console.show_stages(session.stages.summary())
@@ -101,8 +105,6 @@ def execute(settings: Settings, experiment: str, in_sweep: bool) -> Path:
     given = settings.run_dir and Path(settings.run_dir).expanduser()
     if settings.task == "report" and given and not in_sweep:
         return _report(RunFolder(given))
-    if settings.task == "simulate" and settings.data.path is not None:
-        raise InputError("task=simulate draws a mock, so it takes no data.path")
     # An executable that came from JAX's own cache can be saved and loaded, but then fails.
     with (
         _jax_options(jax_enable_x64=settings.precision == "float64", jax_enable_compilation_cache=False),

@@ -131,6 +131,7 @@ def fit(session: Session, progress: Progress) -> None:
     session.folder.save(
         FIT,
         datasets
+        | problem.stored
         | {
             "parameters": values | stated if problem.groups else stated | values,
             "fields": fields,
@@ -142,7 +143,7 @@ def fit(session: Session, progress: Progress) -> None:
         iterations=int(job.state["num_iterations"]),
         exhausted=int(job.state["num_iterations"]) >= job.iterations,
         gradient_evaluations=int(job.state["num_objective_evaluations"]) * len(job.state["position"]) + slope_at.calls,
-        about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values)}),
+        about=json.dumps(problem.about | {"fitted": [] if problem.groups else list(values), "notes": problem.notes}),
     )
 
 

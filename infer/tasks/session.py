@@ -22,9 +22,13 @@ from ..problems import Observation, Problem
 
 @dataclass
 class Session:
-    problem: Problem
+    posed: Problem
     stages: Stages
     folder: RunFolder
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.posed.complete(self.posed, self.stages) if self.posed.complete else self.posed
 
     @cached_property
     def observation(self) -> Observation:
@@ -43,7 +47,7 @@ class Session:
             if not np.isfinite(mock["data"]).all():
                 raise RunError("The mock has values that are not finite; check model.parameters")
             if not self.stages.rehearsal:
-                self.folder.save(MOCK, mock, **problem.about.get("attributes", {}))
+                self.folder.save(MOCK, mock | problem.stored, **problem.about.get("attributes", {}))
         return Observation(mock["data"].astype(float), {"parameters": mock["parameters"], "fields": mock["fields"]})
 
     @cached_property

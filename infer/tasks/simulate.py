@@ -1,4 +1,4 @@
-"""`task=simulate`: a mock and, for a field, its particles at each requested redshift."""
+"""`task=simulate`: a mock or an inferred field and, for a field, its particles at each requested redshift."""
 
 import logging
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 from ...models import Particles, snapshots
 from ...models.field import FieldModel, cosmology_of
 from ..cluster.placement import to_host
-from ..files.gadget import write_snapshot
+from ..files.snapshot_writer import write_snapshot
 from .session import Session
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def _snapshots(session: Session) -> Iterator[tuple[float, Particles]]:
     problem, linear = session.problem, session.observation.truth["fields"].get("linear")
-    if not isinstance(problem.model, FieldModel) or problem.model.linear or problem.observe:
+    if not isinstance(problem.model, FieldModel) or problem.model.linear or linear is None:
         return
     sim, cosmo = problem.model.sim, cosmology_of(problem.values, problem.inputs.power_table)
     progress = session.stages.run(snapshots.begin, sim, cosmo, linear)

@@ -1,0 +1,107 @@
+"""A table of any format, as named columns that are read a chunk at a time."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+
+CHUNK = 2**18  # Rows read at once.
+_MAX_LISTED = 20
+
+type Usual = Sequence[tuple[str, ...]]  # Sets of `plain` names, the preferred first.
+
+
+class Rows(NamedTuple):
+    """`values` of shape (n, columns), NaN where a cell is no number, and the `place` of a row in words."""
+
+    values: np.ndarray
+    place: Callable[[int], str]
+
+
+def plain(name: str) -> str:
+    """Without case or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def ecsv_units(header: str) -> dict[str, str]:
+    """By `plain` name, from the YAML that Astropy puts in ECSV and HDF5 files."""
+    found = re.findall(r"\bname: (\S+?),?[\s#]+unit: ([^,}\n]+)", header, re.IGNORECASE)
+    return {plain(name): unit.strip("'\" ") for name, unit in found}
+
+
+def ecsv_facts(header: str) -> dict[str, Any]:
+    """The numbers among that YAML's metadata."""
+    return {
+        plain(key): float(value) for key, value in re.findall(r"[{,] ?(\w+): (\d+\.?\d*(?:e[-+]\d+)?)(?=[,}])", header)
+    }
+
+
+@dataclass(frozen=True)
+class Table:
+    """
+    Attributes:
+        names, units: Of each column, or "". The components of a vector share its name.
+        read: Gives the columns with these indices.
+        facts: What the header states, by `plain` name.
+        header: The text above a text table's rows.
+    """
+
+    path: Path
+    names: list[str]
+    units: list[str]
+    read: Callable[[list[int]], Iterator[Rows]]
+    facts: dict[str, Any] = field(default_factory=dict)
+    header: str = ""
+
+    def label(self, indices: list[int]) -> str:
+        return ", ".join(dict.fromkeys(self.names[index] or f"column {index + 1}" for index in indices))
+
+    def listing(self) -> str:
+        if not any(self.names):
+            return f"{len(self.names)} columns without known names"
+        names = list(dict.fromkeys(filter(None, self.names)))
+        return f"the columns {', '.join(names[:_MAX_LISTED])}{', …' * (len(names) > _MAX_LISTED)}"
+
+    def unit(self, indices: list[int]) -> str:
+        """The one that these columns state, or ""."""
+        units = {self.units[index] for index in indices} - {""}
+        if len(units) > 1:
+            raise InputError(f"{self.path}: the columns {self.label(indices)} differ in their units, {sorted(units)}")
+        return units.pop() if units else ""
+
+    def has(self, usual: Usual) -> bool:
+        return any(all(map(self._named, names)) for names in usual)
+
+    def find(self, key: str, setting: Any, usual: Usual, count: int) -> list[int]:
+        """The `count` columns that data.columns.`key` names or numbers, else the first `usual` ones, else none."""
+        if setting is False:
+            return []
+        if setting is None:
+            wanted = next((names for names in usual if self.has([names])), ())
+            found = [index for name in wanted for index in self._named(name)]
+        else:
+            wanted = setting if isinstance(setting, list) else [setting]
+            found = [index for name in wanted for index in self._given(key, name)]
+        if wanted and not len(found) == len(set(found)) == count:
+            raise InputError(
+                f"{self.path}: {', '.join(map(str, wanted))} matches {len(set(found))} columns, but the {key} needs "
+                f"{count}; set data.columns.{key} to exact names or to numbers"
+            )
+        return found
+
+    def _named(self, name: str) -> list[int]:
+        return [index for index, own in enumerate(self.names) if own and plain(own) == plain(name)]
+
+    def _given(self, key: str, name: str | int) -> list[int]:
+        if isinstance(name, int):
+            found = [name - 1] * (1 <= name <= len(self.names))
+        else:
+            found = [index for index, own in enumerate(self.names) if own == name] or self._named(name)
+        if not found:
+            raise InputError(f"data.columns.{key}: {self.path} has no column {name}; it has {self.listing()}")
+        return found

@@ -1,0 +1,95 @@
+"""The NumPyro model of a redshift survey's counts in cells."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from . import fourier
+from .counts import Counts
+from .field import FieldInputs, FieldModel, cosmology_of, positive_density, record_border, sample_parameters
+from .initial import mode_amplitudes
+from .light_cone import Observer, in_redshift_space, observed_flow
+from .tracers import Bias, bias_weights, displaced_overdensity
+
+SURVEY_DEFAULTS = {"mean_density": 1.0, "count_scatter": 0.3}
+RATE_FLOOR = 0.1  # Of the mean density. Real voids are not empty.
+LANDMARK_SMOOTHING = 5.0  # The sd of a Gaussian, in Mpc/h.
+
+
+class Survey(NamedTuple):
+    """
+    Attributes:
+        selection: The expected count in each cell, over its mean in the observed ones. It is 0 in the others.
+        observer: Where it is seen from.
+        fading: dln n̄ / dr at each particle's starting point in h/Mpc, if n̄ follows true distance; otherwise 0.
+        landmarks: (n, 3) positions in the box, in Mpc/h, at which to record the density of matter.
+    """
+
+    selection: Any
+    observer: Observer
+    fading: Any
+    landmarks: Any
+
+
+class Preconditioner(NamedTuple):
+    """From latents z to white noise: `cells`[0] z + `cells`[1] (`modes` ∗ z), where ∗ multiplies Fourier modes."""
+
+    cells: Any
+    modes: Any
+
+
+@dataclass(frozen=True)
+class SurveyModel(FieldModel):
+    """The field model round an observer. docs/surveys.md has the equations."""
+
+    def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
+        sim, values, survey = self.sim, sample_parameters(inputs), inputs.survey
+        cosmo = cosmology_of(values, inputs.power_table)
+        amplitudes = mode_amplitudes(sim, cosmo)
+        white = self._white_noise(None if data is None else inputs.preconditioner)
+        modes = fourier.unfold(amplitudes, sim.shape) * fourier.forward(white)
+
+        flow = observed_flow(sim, cosmo, survey.observer, modes)
+        displacement, shift = in_redshift_space(sim, survey.observer, flow) if self.rsd else (flow.displacement, 0)
+        weights = bias_weights(sim, Bias(*(values[name] for name in Bias._fields)), modes, flow.epoch.first)
+        # The selection is applied at the apparent distance, but a limit on flux acts at the true one (Kaiser 1987).
+        weights *= jnp.exp(-survey.fading * shift)
+        painted, border_used = displaced_overdensity(sim, displacement, weights, self.assignment)
+        record_border(border_used)
+        overdensity = fourier.convolve(painted, self._windows()[1])
+
+        expected = values["mean_density"] * inputs.tracers_per_cell * survey.selection
+        counts = Counts(expected * positive_density(overdensity, RATE_FLOOR), values["count_scatter"], expected > 0)
+        excess = jnp.where(counts.observed, numpyro.sample("data", counts, obs=data) - counts.expected, 0)
+        # One object in a cell that expects almost none would otherwise swamp the rest.
+        tamed = counts.variance + 1
+        residual = excess * jax.lax.rsqrt(tamed * jnp.mean(counts.variance / tamed))
+
+        matter, _ = displaced_overdensity(sim, flow.displacement, None, self.assignment)
+        others = {"density": overdensity, "matter": matter, "landmark_density": self._at(survey.landmarks, matter)}
+        self._summarise(inputs, amplitudes, fourier.hartley(white), modes, residual, **others)
+
+    def _white_noise(self, preconditioner: Preconditioner | None) -> jax.Array:
+        """In real space. The map from the latents is fixed and linear, so it changes the coordinates alone."""
+        shape, prior = self.sim.shape, dist.Normal(0, jnp.ones(self.sim.shape))
+        if preconditioner is None:
+            return fourier.hartley(jnp.asarray(numpyro.sample("_modes", prior)))
+        latents = jnp.asarray(numpyro.sample("_modes", prior.mask(False)))
+        modes = fourier.from_hartley(latents, reverse_only=self.sim.backend != "autodiff")
+        plain, filtered = fourier.inverse(jnp.stack([modes, preconditioner.modes * modes]), shape)
+        white = preconditioner.cells[0] * plain + preconditioner.cells[1] * filtered
+        numpyro.factor("_prior", -(white**2) / 2)
+        return white
+
+    def _at(self, places: jax.Array, field: jax.Array) -> jax.Array:
+        """A field's smoothed values."""
+        kernels = []
+        for axis, (cells, side) in enumerate(zip(self.sim.shape, self.sim.cell.tolist(), strict=True)):
+            kernels.append(
+                jax.nn.softmax(-(((side * jnp.arange(cells) - places[:, axis, None]) / LANDMARK_SMOOTHING) ** 2) / 2)
+            )
+        return jnp.einsum("ijk,ni,nj,nk->n", field, *kernels, precision="highest")
