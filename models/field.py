@@ -19,7 +19,7 @@ from .simulation import Simulation
 from .tracers import Bias, kaiser_factor, particle_overdensity
 
 PARAMETERS = (*cosmology.PARAMETERS, *Bias._fields, "noise_amplitude")
-_RATE_FLOOR = 0.02  # Of the mean density.
+RATE_FLOOR = 0.02  # Of the mean density.
 
 
 class FieldInputs(NamedTuple):
@@ -136,7 +136,7 @@ class FieldModel:
         overdensity = fourier.inverse(predicted, sim.shape)
 
         if self.likelihood == "poisson":
-            mean = inputs.tracers_per_cell * positive_density(overdensity, _RATE_FLOOR)
+            mean = inputs.tracers_per_cell * positive_density(overdensity, RATE_FLOOR)
             residual = (numpyro.sample("data", dist.Poisson(mean), obs=data) - mean) * noise
         else:
             mean = overdensity

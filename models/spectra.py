@@ -125,7 +125,7 @@ def power_spectrum(
 
 
 def cross_correlation(first: Any, second: Any, box: float | Sequence[float], **options: Any) -> Spectra:
-    """Two fields' monopoles, and r = P₁₂ / √(P₁₁ P₂₂). The `options` are `power_spectrum`'s `edges` and `assignment`."""
+    """Two fields' monopoles, and r = P₁₂ / √(P₁₁ P₂₂). It takes `power_spectrum`'s `edges` and `assignment`."""
     aa, bb, ab = (power_spectrum(a, box, b, **options) for a, b in ((first, None), (second, None), (first, second)))
     norm = (aa.power[0] * bb.power[0]) ** 0.5
     return Spectra(aa.k, aa.power[0], bb.power[0], ab.power[0] / (norm + (norm == 0)))

@@ -16,7 +16,7 @@ from .light_cone import Observer, in_redshift_space, observed_flow
 from .tracers import Bias, bias_weights, displaced_overdensity
 
 SURVEY_DEFAULTS = {"mean_density": 1.0, "count_scatter": 0.3}
-RATE_FLOOR = 0.1  # Of the mean density. Real voids are not empty.
+SURVEY_RATE_FLOOR = 0.1  # Of the mean density. Real voids are not empty.
 LANDMARK_SMOOTHING = 5.0  # The sd of a Gaussian, in Mpc/h.
 
 
@@ -63,7 +63,9 @@ class SurveyModel(FieldModel):
         overdensity = fourier.convolve(painted, self._windows()[1])
 
         expected = values["mean_density"] * inputs.tracers_per_cell * survey.selection
-        counts = Counts(expected * positive_density(overdensity, RATE_FLOOR), values["count_scatter"], expected > 0)
+        counts = Counts(
+            expected * positive_density(overdensity, SURVEY_RATE_FLOOR), values["count_scatter"], expected > 0
+        )
         excess = jnp.where(counts.observed, numpyro.sample("data", counts, obs=data) - counts.expected, 0)
         # One object in a cell that expects almost none would otherwise swamp the rest.
         tamed = counts.variance + 1

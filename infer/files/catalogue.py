@@ -55,12 +55,12 @@ def _length_unit(table: Table, columns: list[int], setting: str | None) -> str:
     stated = table.unit(columns)
     # A title may give the unit, though it may as well speak of something else.
     mentioned = [stated] if stated else units.MENTIONED_LENGTH.findall(table.header)
-    if unclear := [text for text in mentioned if units.length_name(text) != "Mpc/h"]:
-        if not (setting or (stated and units.length_name(stated))):
-            raise InputError(
-                f"{table.path} speaks of {unclear[0]!r}, which leaves the unit of its positions unclear; "
-                "set data.length_unit to Mpc/h, kpc/h, Mpc or kpc"
-            )
+    unclear = [text for text in mentioned if units.length_name(text) != "Mpc/h"]
+    if unclear and not (setting or units.length_name(stated)):
+        raise InputError(
+            f"{table.path} speaks of {unclear[0]!r}, which leaves the unit of its positions unclear; "
+            "set data.length_unit to Mpc/h, kpc/h, Mpc or kpc"
+        )
     return settle("data.length_unit", setting, units.length_name(stated), "Mpc/h")
 
 

@@ -134,7 +134,7 @@ def _frame(table: Table, index: int, setting: str | None, default: str | None) -
     stated = "cmb" if "cmb" in name else "heliocentric" if re.search("hel(io)?", name) else None
     if (frame := settle("survey.frame", setting, stated, default)) is None:
         raise InputError(
-            f"{table.path} does not say in which frame {table.label([index])} is; set survey.frame to heliocentric or cmb"
+            f"{table.path} does not give the frame of {table.label([index])}; set survey.frame to heliocentric or cmb"
         )
     return frame
 

@@ -15,7 +15,7 @@ _MAX_SPEED = 3e4  # km/s
 
 
 class Chunk(NamedTuple):
-    """Comoving `positions` in Mpc/h, peculiar `velocities` in km/s or zeros, `weights`, and a row's `place` in words."""
+    """Comoving `positions` in Mpc/h, peculiar `velocities` in km/s or zeros, `weights`, and a row's `place`."""
 
     positions: np.ndarray
     velocities: np.ndarray

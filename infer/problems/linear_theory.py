@@ -20,7 +20,7 @@ _LEAST_BIAS = 0.3
 
 
 class LinearTheory(NamedTuple):
-    """The matter's `power` over the cell's volume, as the data's window shows it, and the growth `rate` if RSD apply."""
+    """The matter's `power` over the cell's volume, as the data's window shows it, and with RSD the growth `rate`."""
 
     power: np.ndarray
     rate: float

@@ -101,7 +101,7 @@ def read_profile(path: str, distances: Distances) -> tuple[Profile, tuple[float,
 
 
 def estimate_profile(radii: np.ndarray, weights: np.ndarray, near: float, far: float) -> Profile:
-    """The exponential of a polynomial, fitted to counts in shells. It is stiff, so that it takes up little structure."""
+    """The exponential of a polynomial, fitted to counts in shells. It is stiff, to take up little structure."""
     from scipy.optimize import minimize
 
     counts, edges = np.histogram(radii, _SHELLS, (near, far), weights=weights)

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from ..algorithms.loop import Job
 from ..files.run_folder import REPORT, RunFolder
-from .summary import findings, headline, parameter_table
+from .summary import findings, headline, tables
 
 log = logging.getLogger(__name__)
 LOG_ONLY = {"log_only": True}
@@ -94,8 +94,7 @@ def _show_table(titles: list[str], rows: list[list[str]]) -> None:
 
 def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "", page: str = REPORT) -> None:
     if "converged" in summary:
-        titles, rows = parameter_table(summary)
-        if rows:
+        for titles, rows in tables(summary):
             _show_table(titles, rows)
         for line in findings(summary):
             _results.print(line)

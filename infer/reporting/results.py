@@ -17,6 +17,11 @@ class Results(NamedTuple):
     about: dict[str, Any]
 
     @property
+    def data(self) -> Any:
+        """As they were sampled, or else fitted."""
+        return (self.fields or self.fit)["data"]
+
+    @property
     def estimates(self) -> dict[str, Any]:
         """The best estimate of each field: the posterior mean, or else the fit."""
         return self.fields["mean"] if self.fields else self.fit["fields"]

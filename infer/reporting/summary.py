@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from ...models.spectra import cross_correlation
+from ...models.survey import LANDMARK_SMOOTHING
 from ..files.posterior import components
 from . import verdict
 from .results import Results
+from .survey import survey_summary
+
+type TextTable = tuple[list[str], list[list[str]]]  # Column titles, and rows.
 
 
 def _finite(value: Any) -> Any:
@@ -60,6 +64,10 @@ def summarise(results: Results) -> dict[str, Any]:
             "divergences": int(draws.sample_stats["diverging"].sum()),
         }
         summary["gradient_evaluations"] |= {"warmup": draws.about["warmup_gradients"], "sampling": int(steps.sum())}
+    summary["faults"] += results.about.get("faults", [])
+    summary["converged"] = not summary["faults"]
+    if "survey" in results.about:
+        summary["survey"] = survey_summary(results)
     for name, value in components(truth["parameters"]).items():
         if name in summary["parameters"]:
             summary["parameters"][name]["truth"] = float(value)
@@ -78,8 +86,7 @@ def headline(summary: dict[str, Any]) -> str:
     return "The fit converged." if summary["converged"] else "The fit has NOT CONVERGED."
 
 
-def parameter_table(summary: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """Column titles and rows of text."""
+def _parameter_table(summary: dict[str, Any]) -> TextTable:
     formats = {"mean": ".5g", "sd": ".3g", "truth": ".5g", "r_hat": ".3f", "ess": ".0f"}
     titles = {"mean": "mean" if "draws" in summary else "fit", "r_hat": "R-hat", "ess": "ESS"}
     parameters = summary["parameters"]
@@ -89,6 +96,24 @@ def parameter_table(summary: dict[str, Any]) -> tuple[list[str], list[list[str]]
         for name, row in parameters.items()
     ]
     return ["parameter", *(titles.get(key, key) for key in keys)], rows
+
+
+def _landmark_table(summary: dict[str, Any]) -> TextTable:
+    rows = [
+        [
+            name,
+            f"{row['mean']:+.2f}",
+            f"{row['sd']:.2f}",
+            f"{row['mean'] / (row['sd'] or np.nan):+.1f}",
+            f"{row['share_positive']:.1%}",
+        ]
+        for name, row in summary.get("survey", {}).get("landmarks", {}).items()
+    ]
+    return ["landmark", f"δ, smoothed by {LANDMARK_SMOOTHING:g} Mpc/h", "sd", "δ / sd", "draws with δ > 0"], rows
+
+
+def tables(summary: dict[str, Any]) -> list[TextTable]:
+    return [table for table in (_parameter_table(summary), _landmark_table(summary)) if table[1]]
 
 
 def findings(summary: dict[str, Any]) -> list[str]:
@@ -111,6 +136,12 @@ def findings(summary: dict[str, Any]) -> list[str]:
             lines.append(f"Log evidence, by Laplace's method: {fit['log_evidence']:.3f}.")
         if fit.get("hessian_trace") is not None:
             lines.append(f"Trace of the Hessian: {fit['hessian_trace']:.4g} ± {fit['hessian_trace_error']:.2g}.")
+    if white := summary.get("goodness_of_fit", {}).get("white_power"):
+        worst = max(white, key=lambda row: abs(row["sigmas"] or 0))
+        lines.append(
+            f"The initial field has {white[0]['ratio']:.3f} times the prior's power. It departs most {worst['where']}: "
+            f"{worst['ratio']:.2f} times, by {abs(worst['sigmas'] or 0):.1f} sd."
+        )
     if curve := summary.get("cross_correlation"):
         shown = [k for k in (0.05, 0.1, 0.2, 0.3) if curve["k"] and curve["k"][0] <= k <= curve["k"][-1]]
         values = ", ".join(f"{np.interp(k, curve['k'], curve['r']):.3f} at k = {k}" for k in shown)

@@ -133,9 +133,13 @@ def goodness_of_fit(draws: Draws) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _fit_faults(goodness: dict[str, list[dict[str, Any]]], is_field: bool) -> Iterator[str]:
+def _fit_faults(goodness: dict[str, list[dict[str, Any]]], about: dict[str, Any]) -> Iterator[str]:
     advice = "Check model.noise and the right-hand side."
-    if is_field:
+    if "survey" in about:
+        advice = (
+            "Check the selection if it is at low k; otherwise raise survey.cell, or free the bias and count_scatter."
+        )
+    elif "bands" in about:
         advice = (
             "Lower model.k_max if it is at high k alone; otherwise check data.tracer_density, "
             "or free noise_amplitude and the bias."
@@ -169,7 +173,7 @@ def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, M
         *_mixing_faults(scalars, bands),
         *_sampler_faults(draws),
         *_bias_faults(draws),
-        *_fit_faults(goodness_of_fit(draws), "bands" in draws.about),
+        *_fit_faults(goodness_of_fit(draws), draws.about),
     ]
 
 
