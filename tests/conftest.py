@@ -6,9 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 from hypothesis import settings
 from retrodict.infer import run
+from retrodict.infer.cli import settings_from
+from retrodict.infer.problems import pose
+from retrodict.infer.problems.field_input import read_field_data
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -32,6 +36,13 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.fixture(autouse=True)
+def figures_on_request(request, monkeypatch):
+    """They take longer than most of these runs."""
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("retrodict.infer.reporting.page._SECTIONS", [])
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64():
@@ -41,6 +52,20 @@ def float64():
 def command(*arguments, env=None):
     """Run the installed command in a new process."""
     return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {}))
+
+
+def posed(*overrides):
+    return pose(settings_from(*overrides))
+
+
+def data_of(*overrides):
+    settings = settings_from(*overrides)
+    return read_field_data(settings, settings.model)
+
+
+def rows_of(tracers):
+    """Positions, velocities and weights."""
+    return [np.concatenate(column) for column in zip(*(chunk[:3] for chunk in tracers.chunks(True)), strict=True)]
 
 
 def summary_of(folder):

@@ -3,14 +3,17 @@
 import h5py
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from retrodict.infer import run
 from retrodict.infer.cli import settings_from
 from retrodict.infer.files import hdf5
 from retrodict.infer.problems import pose
+from scipy.ndimage import distance_transform_edt
 from scipy.stats import kstest, truncnorm
 
 from .conftest import run_summary
 from .reference import BOX, gadget_run
+from .surveys import write_profile
 
 pytestmark = pytest.mark.slow
 SMALL_GALAXIES = ("experiment=benchmark", "model.shape=8", "model.box=160", "data.tracer_density=2.5e-4")
@@ -29,10 +32,11 @@ def test_the_default_experiment_finds_the_truth(seed):
         assert abs(row["mean"] - row["truth"]) < 3 * row["sd"]
 
 
-def test_the_truth_ranks_uniformly_over_mocks_from_the_prior():
-    priors, random = pose(settings_from(*SMALL_GALAXIES)).settings.model.priors, np.random.default_rng(0)
+def runs_on_mocks_from_the_prior(settings, count):
+    """Yields each run's folder, and at the end asserts that the truth ranked uniformly among the draws."""
+    priors, random = pose(settings_from(*settings)).settings.model.priors, np.random.default_rng(0)
     ranks = {name: [] for name in priors}
-    for seed in range(50):
+    for seed in range(count):
         truth = {
             name: truncnorm(*(np.array(prior.bounds) - prior.mean) / prior.sd, prior.mean, prior.sd).rvs(
                 random_state=random
@@ -41,7 +45,7 @@ def test_the_truth_ranks_uniformly_over_mocks_from_the_prior():
         }
         values = [f"model.parameters.{name}={value}" for name, value in truth.items()]
         folder = run(
-            *SMALL_GALAXIES,
+            *settings,
             *values,
             f"data.seed={seed}",
             f"seed={seed}",
@@ -53,9 +57,37 @@ def test_the_truth_ranks_uniformly_over_mocks_from_the_prior():
         for name, draws in hdf5.load(folder / "posterior.nc")[0]["posterior"].items():
             if name in truth:
                 ranks[name].append(np.mean(draws < truth[name]))
+        yield folder
     p_values = {name: kstest(values, "uniform").pvalue for name, values in ranks.items()}
     print(p_values)
     assert min(p_values.values()) > 0.005
+
+
+def test_the_truth_ranks_uniformly_over_mocks_from_the_prior():
+    assert len(list(runs_on_mocks_from_the_prior(SMALL_GALAXIES, 50))) == 50
+
+
+def test_a_masked_survey_has_calibrated_errors_and_returns_to_the_prior():
+    write_profile("profile.txt", 0.003, 0.012)
+    survey = "survey.latitude_cut=20", "survey.profile=profile.txt", "survey.max_redshift=0.025", "model.shape=12"
+    free = (
+        "model.free=[sigma8,b1,mean_density,count_scatter]",
+        "model.priors.sigma8.sd=0.15",
+        "survey.flux_limited=true",
+    )
+    rows = []
+    for folder in runs_on_mocks_from_the_prior([*survey, *free, "survey.padding=30"], 30):
+        mock, fields = (hdf5.load(folder / name)[0] for name in ("mock.h5", "fields.h5"))
+        mean, sd, truth = fields["mean"]["linear"], fields["sd"]["linear"], mock["fields"]["linear"]
+        distance = distance_transform_edt(mock["survey"]["selection"] == 0)
+        best, far, prior = mock["survey"]["selection"] > 1.5, distance > 3, np.mean(mean**2 + sd**2)
+        errors = ((truth - mean) / sd) ** 2
+        rows.append([own.mean() for own in (errors[best], errors[far], sd[best] ** 2 / prior, sd[far] ** 2 / prior)])
+    near_errors, far_errors, near_width, far_width = np.sqrt(np.mean(rows, axis=0))
+    print(near_errors, far_errors, near_width, far_width)
+    assert_allclose([near_errors, far_errors], 1, atol=0.06)
+    assert near_width < 0.85
+    assert far_width == pytest.approx(1, abs=0.04)
 
 
 @pytest.fixture

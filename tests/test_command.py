@@ -1,5 +1,6 @@
 """The command as a user meets it: its errors, its run folder and its report."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from filelock import FileLock
 from numpy.testing import assert_allclose, assert_array_equal
 from retrodict.infer import InputError, run
 from retrodict.infer.files import hdf5
-from retrodict.models import Cosmology, Simulation, stream_snapshots
+from retrodict.infer.problems.painting import compensated
+from retrodict.models import Cosmology, Particles, Simulation, density, stream_snapshots
 
 from . import toy_models
 from .conftest import command, counting_compiles, run_summary, summary_of
@@ -52,12 +54,17 @@ REFUSED = {
     "model.evolution=linear model.free=[b2]": "b2 has no effect",
     "model.evolution=lpt model.steps=3": "model.steps=3 conflicts",
     "task=simulate model.evolution=linear snapshots=[1]": "snapshots need particles",
-    "data.length_unit=kpc/h": "only when data.path is a snapshot",
+    "data.length_unit=kpc/h": "does not apply to a mock",
+    "survey.cell=5": "a survey needs survey.randoms",
+    "experiment=2mrs": "needs its table as data.path",
+    "model=ode survey.latitude_cut=5": "does not apply to model=ode",
+    "model.free=[mean_density]": "no parameter mean_density",
+    f"task=simulate data.path={SNAPSHOT}": "a run's fields.h5",
     "model.k_max=0.001": "leaves no modes",
     "task=simulate model.redshift=1 snapshots=[0]": "past model.redshift",
     "data.path=missing.h5": "missing.h5 does not exist",
-    f"data.path={CAMB}": "not an HDF5 file",
-    f"data.path={TRUTH}": "neither",
+    f"data.path={CAMB}": "data.columns.position",
+    f"data.path={TRUTH}": "data.columns.position",
     f"data.path={SNAPSHOT} model.box=300": "model.box=300.0 conflicts",
     f"data.path={SNAPSHOT} model.redshift=0": "model.redshift=0.0 conflicts",
     f"data.path={SNAPSHOT} model.shape=128": "finer than",
@@ -93,11 +100,12 @@ def test_the_command_refuses_with_status_2_and_one_line(tmp_path, overrides):
 def contents(folder):
     return {
         path.name: (path.stat().st_mtime_ns, path.read_bytes())
-        for path in folder.iterdir()
-        if path.name not in (".lock", "run.log")
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in (".lock", "run.log")
     }
 
 
+@pytest.mark.figures
 def test_a_finished_run_is_never_overwritten():
     folder = run(*TINY)
     assert {
@@ -210,6 +218,30 @@ def test_simulated_snapshots_equal_those_from_inside_jit_and_serve_as_data():
     )
 
 
+def test_getdist_opens_the_chains_with_their_bounds():
+    from getdist import loadMCSamples
+
+    folder = run(*TINY)
+    samples = loadMCSamples(str(folder / "getdist/chain"), no_cache=True)
+    draws = hdf5.load(folder / "posterior.nc")[0]["posterior"]
+    for name in ("Omega_m", "sigma8"):
+        assert_allclose(np.sort(samples[name]), np.sort(draws[name].ravel()), rtol=1e-7)
+    assert (samples.ranges.getLower("Omega_m"), samples.ranges.getUpper("sigma8")) == (0.05, None)
+
+
+def test_a_posterior_draw_run_forward_gives_that_draws_density():
+    source = run(*TINY)
+    fields, posterior = hdf5.load(source / "fields.h5")[0], hdf5.load(source / "posterior.nc")[0]["posterior"]
+    snapshot = run("task=simulate", f"data.path={source / 'fields.h5'}", "data.draw=3") / "snapshot_000.hdf5"
+    with h5py.File(snapshot) as file:
+        assert file["Header"].attrs["Omega0"] == posterior["Omega_m"][1, fields["draw_numbers"][1]]
+        painted = density(Simulation(8, 80), Particles(file["PartType1/Coordinates"][()], None), "tsc")
+    assert_allclose(compensated(np.asarray(painted), "tsc", False), fields["draws"]["density"][1, 1], atol=1e-4)
+    for cause, setting in (("holds the draws 0 to 3", "data.draw=4"), ("comes with", "model.parameters.sigma8=1")):
+        with pytest.raises(InputError, match=cause):
+            run("task=simulate", f"data.path={source / 'fields.h5'}", setting)
+
+
 def test_a_fit_recovers_the_initial_field_of_gadgets_snapshot():
     summary = run_summary(
         "task=fit",
@@ -228,6 +260,7 @@ def test_chains_spread_over_devices_and_give_the_same_draws():
     assert_array_equal(*draws)
 
 
+@pytest.mark.figures
 def test_users_text_stays_text(capsys):
     folder = run(*f"{CUSTOM}.hostile_names".split(), "sampler.warmup=10", "sampler.draws=20", "run_dir='<b>[red]'")
     page = (folder / "report.html").read_text()
@@ -235,6 +268,7 @@ def test_users_text_stays_text(capsys):
     assert "<b>" not in page
     assert "&lt;script&gt;" in page
     assert "$^$ [red]" in capsys.readouterr().out
+    assert re.fullmatch(r"(\w+ \{\\rm [\w\\]+\}\n)+", (folder / "getdist/chain.paramnames").read_text())
 
 
 def test_the_documented_model_runs_from_a_folder_of_the_users(tmp_path):

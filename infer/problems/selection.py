@@ -77,7 +77,7 @@ def read_footprint(survey: SurveySettings, coordinates: str, objects: np.ndarray
         path = existing(survey.mask, "survey.mask")
         mask = read_mask(path)
         own = settle("survey.mask_coordinates", survey.mask_coordinates, mask.coordinates, None, path)
-        if not own and objects is not None and (outside := np.mean(mask.completeness(objects) == 0)) > 0.2:
+        if not own and objects is not None and (outside := np.mean(mask.completeness(objects) == 0)) > 0.05:
             raise InputError(
                 f"{path} does not state its coordinates, and in {coordinates} ones it leaves out {outside:.0%} of the "
                 "objects; set survey.mask_coordinates to equatorial or galactic"
