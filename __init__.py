@@ -1,3 +1,3 @@
 """Infer the universe's initial conditions and parameters from observed structure."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
@@ -16,7 +17,7 @@ from .light_cone import Observer, in_redshift_space, observed_flow
 from .tracers import Bias, bias_weights, displaced_overdensity
 
 SURVEY_DEFAULTS = {"mean_density": 1.0, "count_scatter": 0.3}
-SURVEY_RATE_FLOOR = 0.1  # Of the mean density. Real voids are not empty.
+SURVEY_RATE_FLOOR = 0.25  # Of the mean density. Real voids are not empty.
 LANDMARK_SMOOTHING = 5.0  # The sd of a Gaussian, in Mpc/h.
 
 
@@ -36,10 +37,11 @@ class Survey(NamedTuple):
 
 
 class Preconditioner(NamedTuple):
-    """From latents z to white noise: `cells`[0] z + `cells`[1] (`modes` ∗ z), where ∗ multiplies Fourier modes."""
+    """From latents z to white noise: `last` ∗ (`cells`[0] z + `cells`[1] (`first` ∗ z)), where ∗ multiplies modes."""
 
+    first: Any
     cells: Any
-    modes: Any
+    last: Any
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class SurveyModel(FieldModel):
         sim, values, survey = self.sim, sample_parameters(inputs), inputs.survey
         cosmo = cosmology_of(values, inputs.power_table)
         amplitudes = mode_amplitudes(sim, cosmo)
-        white = self._white_noise(None if data is None else inputs.preconditioner)
-        modes = fourier.unfold(amplitudes, sim.shape) * fourier.forward(white)
+        white = self._white_modes(None if data is None else inputs.preconditioner)
+        modes = fourier.unfold(amplitudes, sim.shape) * white
 
         flow = observed_flow(sim, cosmo, survey.observer, modes)
         displacement, shift = in_redshift_space(sim, survey.observer, flow) if self.rsd else (flow.displacement, 0)
@@ -73,18 +75,26 @@ class SurveyModel(FieldModel):
 
         matter, _ = displaced_overdensity(sim, flow.displacement, None, self.assignment)
         others = {"density": overdensity, "matter": matter, "landmark_density": self._at(survey.landmarks, matter)}
-        self._summarise(inputs, amplitudes, fourier.hartley(white), modes, residual, **others)
+        self._summarise(
+            inputs, amplitudes, fourier.hartley(fourier.inverse(white, sim.shape)), modes, residual, **others
+        )
 
-    def _white_noise(self, preconditioner: Preconditioner | None) -> jax.Array:
-        """In real space. The map from the latents is fixed and linear, so it changes the coordinates alone."""
-        shape, prior = self.sim.shape, dist.Normal(0, jnp.ones(self.sim.shape))
+    def _white_modes(self, preconditioner: Preconditioner | None) -> jax.Array:
+        """The map from the latents is fixed and linear, so it changes the coordinates and leaves the model as it is."""
+        sim = self.sim
+        prior = dist.Normal(0, jnp.ones(sim.shape)).mask(preconditioner is None)
+        modes = fourier.from_hartley(
+            jnp.asarray(numpyro.sample("_modes", prior)), reverse_only=sim.backend != "autodiff"
+        )
         if preconditioner is None:
-            return fourier.hartley(jnp.asarray(numpyro.sample("_modes", prior)))
-        latents = jnp.asarray(numpyro.sample("_modes", prior.mask(False)))
-        modes = fourier.from_hartley(latents, reverse_only=self.sim.backend != "autodiff")
-        plain, filtered = fourier.inverse(jnp.stack([modes, preconditioner.modes * modes]), shape)
-        white = preconditioner.cells[0] * plain + preconditioner.cells[1] * filtered
-        numpyro.factor("_prior", -(white**2) / 2)
+            return modes
+        plain, filtered = fourier.inverse(jnp.stack([modes, preconditioner.first * modes]), sim.shape)
+        white = preconditioner.last * fourier.forward(
+            preconditioner.cells[0] * plain + preconditioner.cells[1] * filtered
+        )
+        # By Parseval's theorem. All but the first plane, and the last of an even side, stand for their mirror images too.
+        copies = 1 + (2 * np.arange(white.shape[2]) % sim.shape[2] > 0)
+        numpyro.factor("_prior", -copies / (2 * sim.size) * (white.real**2 + white.imag**2))
         return white
 
     def _at(self, places: jax.Array, field: jax.Array) -> jax.Array:

@@ -26,8 +26,8 @@ def write_like_2mrs(path, count=3000):
     cz = np.rint(LIGHT_SPEED * table["z_cmb"])
     names = "ID lat[deg] long[deg] czHelio[km/s] Ks group groupSize latGroup[deg] longGroup[deg] czGroupHelio[km/s]"
     rows = (
-        f"0{row}+1\t{b}\t{l}\t{v}\t11\t0\t1\t{b}\t{l}\t{v}"
-        for row, ((l, b, _), v) in enumerate(zip(table, cz, strict=True))
+        f"0{row}+1\t{b}\t{x}\t{v}\t11\t0\t1\t{b}\t{x}\t{v}"
+        for row, ((x, b, _), v) in enumerate(zip(table, cz, strict=True))
     )
     path.write_text("\n".join(["# " + names.replace(" ", "\t"), *rows]))
 

@@ -125,7 +125,7 @@ def test_other_formats_are_read_in_chunks_with_what_their_headers_state(form, mo
         table = Table(VALUES * [1, 2, 2, 2, 1, 1, 1, 1], names=NAMES, units=dict.fromkeys("xyz", "Mpc"), meta=stated)
         table.write("catalogue", format=form, **({"path": "data", "serialize_meta": True} if form == "hdf5" else {}))
     tracers = data_of("data.path=catalogue", "model.rsd=true", *settings).tracers
-    assert (tracers.box, tracers.redshift) == ((100,) * 3, 0.5)
+    assert (tracers.box, tracers.redshift) == ((100,) * 3, None if "npy" in form else 0.5)
     assert [len(chunk.weights) for chunk in tracers.chunks(False)] == [150, 150, 100]
     assert_is_clean(tracers)
 
@@ -173,10 +173,11 @@ def test_a_truncated_catalogue_is_refused(form):
 
 
 def test_a_catalogue_has_a_free_bias_that_a_fit_takes_from_its_power():
-    # Counts in cells of a known bias, as a catalogue at the cells' centres.
+    # Counts in cells of a known bias, as a catalogue.
     linear = "model.evolution=linear", "model.likelihood=poisson", "model.redshift=2", "model.shape=16", "model.box=400"
     mock = hdf5.load(run(*linear, "task=simulate", "model.parameters.b1=2", "data.tracer_density=3e-4") / "mock.h5")[0]
-    np.save("galaxies.npy", 25.0 * np.repeat(np.indices((16,) * 3).reshape(3, -1).T, mock["data"].ravel(), axis=0))
+    cells = np.repeat(np.indices((16,) * 3).reshape(3, -1).T, mock["data"].ravel(), axis=0)
+    np.save("galaxies.npy", 25 * (cells + np.random.default_rng(0).uniform(-0.49, 0.49, cells.shape)))
     assert posed("data.path=galaxies.npy", *linear).settings.model.free == ["Omega_m", "sigma8", "b1", "bn2"]
     fit = hdf5.load(run("data.path=galaxies.npy", *linear, "task=fit", "optimizer.iterations=1") / "fit.h5")[0]
     assert_array_equal(fit["data"], mock["data"])

@@ -66,7 +66,7 @@ def test_a_table_from_another_redshift_gives_its_shape_once_sigma8_is_set():
 
 
 def test_a_table_is_grown_from_the_redshift_of_its_header_or_of_the_setting():
-    background = ORACLE["planck18"]["background"]
+    background = ORACLE["planck18"]
     a, growth = background["a"][len(background["a"]) // 3], background["D"][len(background["a"]) // 3]
     earlier, header = rows(K, POWER * growth**2), f"# P(k) at redshift z={1 / a - 1}\n"
     assert read_text(header + earlier)[1] == pytest.approx(0.8102, rel=3e-4)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from retrodict.models import Particles, Simulation, cross_correlation, density, power_spectrum
 
-SHAPE, BOX = (24, 25, 26), (240.0, 250.0, 260.0)
+SHAPE, BOX = (48, 49, 50), (480.0, 490.0, 500.0)
 
 
 def with_spectrum(power_of):

@@ -59,7 +59,7 @@ def test_each_particle_grows_and_moves_by_its_own_distance_and_direction():
 
 def test_the_gradient_is_right_and_cells_outside_the_selection_say_nothing(float64):
     problem, random = posed(*SMALL, "survey.flux_limited=true"), np.random.default_rng(0)
-    inputs = problem.inputs._replace(preconditioner=Preconditioner(random.uniform(0.2, 0.5, (2, 8, 8, 8)), 0.5))
+    inputs = problem.inputs._replace(preconditioner=Preconditioner(0.5, random.uniform(0.2, 0.5, (2, 8, 8, 8)), 0.9))
     spec = target.arrange(problem.model, dict.fromkeys(inputs.priors, ()) | {"_modes": (8,) * 3}, problem.groups)
     evaluate = jax.jit(lambda data, at: target.gradient(spec, target.Conditions(inputs, data, np.zeros(4)), at)[:2])
     counts, position = random.poisson(2 * inputs.survey.selection).astype(float), random.standard_normal(spec.size) / 2

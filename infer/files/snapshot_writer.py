@@ -21,10 +21,10 @@ def write_snapshot(
     counts = np.array([0, sim.size, 0, 0, 0, 0], np.uint32)
     about_run = _UNITS | {key: parameters[name] for name, key in COSMOLOGY.items()}
     about_run["OmegaLambda"] = 1 - parameters["Omega_m"] - parameters["Omega_k"]
+    about_run["BoxSize"] = sim.box[0] if len(set(sim.box)) == 1 else sim.box
     with hdf5.writing(path, settings) as file:
         file.create_group("Header").attrs.update(
             about_run,
-            BoxSize=sim.box[0] if len(set(sim.box)) == 1 else sim.box,
             LatticeShape=sim.shape,
             Redshift=redshift,
             Time=1 / (1 + redshift),

@@ -71,7 +71,8 @@ def survey_preconditioner(
     """
     shape, bias, f = model.sim.shape, 1 + values["b1"], theory.rate
     expected = _expected(inputs, shape)
-    information = np.fft.rfftn(expected / (1 + values["count_scatter"] ** 2 * expected))
+    per_cell = expected / (1 + values["count_scatter"] ** 2 * expected)
+    information = np.fft.rfftn(per_cell)
     power = max(bias**2 + 2 * bias * f / 3 + f**2 / 5, _LEAST_BIAS**2) * theory.power
     high, low = power.max(), np.quantile(power, 0.25)
 
@@ -84,4 +85,10 @@ def survey_preconditioner(
     long_waves, short_waves = width(high, max(cell, 15.0)), width(low, cell)
     share = (np.clip(power, low, high) ** -0.5 - high**-0.5) / max(low**-0.5 - high**-0.5, 1e-30)
     share[0, 0, 0] = 0
-    return Preconditioner(np.stack([long_waves, short_waves - long_waves]), share)
+    # A long wave also shifts every short one that the data pin down, which makes it stiffer by 1 + κ² / k².
+    pinned = 1 - 1 / (1 + power * np.mean(per_cell[expected > 0]))
+    k_squared = np.maximum(_k_squared(model), (2 * np.pi / max(model.sim.box)) ** 2)
+    kappa_squared = np.mean(k_squared * theory.power * pinned) / 3
+    return Preconditioner(
+        share, np.stack([long_waves, short_waves - long_waves]), (1 + kappa_squared / k_squared) ** -0.5
+    )
