@@ -53,4 +53,4 @@ priors:
   bn2: { mean: 0.0, sd: 2.0, low: null, high: null }
   noise_amplitude: { mean: 1.0, sd: 0.5, low: 0.0, high: null }
   mean_density: { mean: 1.0, sd: 0.3, low: 0.0, high: null }
-  count_scatter: { mean: 0.3, sd: 0.3, low: 0.01, high: 1.0 }
+  count_scatter: { mean: 0.3, sd: 0.3, low: 0.05, high: 1.0 }

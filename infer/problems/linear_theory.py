@@ -88,7 +88,7 @@ def survey_preconditioner(
     # A long wave also shifts every short one that the data pin down, which makes it stiffer by 1 + κ² / k².
     pinned = 1 - 1 / (1 + power * np.mean(per_cell[expected > 0]))
     k_squared = np.maximum(_k_squared(model), (2 * np.pi / max(model.sim.box)) ** 2)
-    kappa_squared = np.mean(k_squared * theory.power * pinned) / 3
+    kappa_squared = np.mean(k_squared * theory.power * pinned) * 2 / 3  # Twice the estimate, as warm-up finds it.
     return Preconditioner(
         share, np.stack([long_waves, short_waves - long_waves]), (1 + kappa_squared / k_squared) ** -0.5
     )
