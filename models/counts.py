@@ -14,7 +14,7 @@ class Counts(dist.Distribution):
     nothing. The log density leaves out a function of the counts alone, which need not be whole numbers.
     """
 
-    support = dist.constraints.real
+    support = dist.constraints.real  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
     pytree_data_fields = ("expected", "scatter", "observed")
 
     def __init__(self, rate: jax.Array, scatter: Any, observed: jax.Array) -> None:

@@ -14,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 from .priors import Prior
 
 MAX_SOLVER_STEPS = 10_000  # Between two output times.
+_MAX_PRIOR_SDS = 1000
 
 
 class OdeInputs(NamedTuple):
@@ -37,6 +38,10 @@ class OdeModel:
 
     def __call__(self, inputs: OdeInputs, data: jax.Array | None) -> None:
         free = {name: prior.sample(name) for name, prior in inputs.priors.items()}
+        # A line search can try values so absurd that the solver would spend all its steps. On NaN it stops at once.
+        for name, prior in inputs.priors.items():
+            if prior.sd is not None:
+                free[name] += jnp.where(jnp.abs(free[name] - prior.mean) < _MAX_PRIOR_SDS * prior.sd, 0, jnp.nan)
         trajectory = numpyro.deterministic("trajectory", self._solve(inputs.fixed, free, inputs.times))
         observed = jnp.asarray(numpyro.sample("data", dist.Normal(trajectory, inputs.noise), obs=data))
         numpyro.deterministic("residual_power", jnp.mean(((observed - trajectory) / inputs.noise) ** 2, axis=0))

@@ -92,7 +92,7 @@ class SurveyModel(FieldModel):
         white = preconditioner.last * fourier.forward(
             preconditioner.cells[0] * plain + preconditioner.cells[1] * filtered
         )
-        # By Parseval's theorem. All but the first plane, and the last of an even side, stand for their mirror images too.
+        # By Parseval's theorem. A plane counts twice unless it is its own mirror image.
         copies = 1 + (2 * np.arange(white.shape[2]) % sim.shape[2] > 0)
         numpyro.factor("_prior", -copies / (2 * sim.size) * (white.real**2 + white.imag**2))
         return white

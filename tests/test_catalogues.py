@@ -72,6 +72,7 @@ SAVED_AS = {
     "with pandas's index": text(names=["", *NAMES[1:]], separator=","),
     "with a separator at each end": "|" + text(separator="|", end="|\n|"),
     "with names of objects": "name," + text(separator=",", end='\n"NGC 1, é",').rpartition("\n")[0],
+    "with a spreadsheet's missing values": "host," + text(separator=",", end="\n#N/A,").rpartition("\n")[0],
     "with a sparse column": text(names=[*NAMES, "note"], separator="\t", end="\t\n").replace("note\t", "note"),
     "with a list of columns": "# columns: " + text().replace("\n", "\n# made by a script of ours, on a cluster\n", 1),
     "with units": text(
@@ -130,6 +131,21 @@ def test_other_formats_are_read_in_chunks_with_what_their_headers_state(form, mo
     assert_is_clean(tracers)
 
 
+def test_a_column_that_starts_blank_keeps_its_place():
+    contents = "".join(f"{'a' * (row > 350)},{x},{y},{z},7\n" for row, (x, y, z) in enumerate(POSITIONS))
+    assert_array_equal(rows_of(read(contents, "data.columns.position=[2,3,4]"))[0], POSITIONS)
+
+
+def test_what_a_whole_file_states_is_honoured():
+    Path("catalogue").write_text("# BoxSize = 100\n# Redshift: 1.5\n" + text())
+    with h5py.File("catalogue.h5", "w") as file:
+        file["pos"] = 2 * POSITIONS
+        file.attrs.update(units="Mpc", h=0.5, BoxSize=200, Redshift=1.5)
+    for name in ("catalogue", "catalogue.h5"):
+        tracers = data_of(f"data.path={name}").tracers
+        assert (tracers.box, tracers.redshift) == ((100,) * 3, 1.5)
+
+
 def test_a_box_may_be_centred_or_start_anywhere():
     assert_array_equal(rows_of(read(text(POSITIONS - 50, [])))[0], POSITIONS - 50)
     assert_allclose(rows_of(read(text(POSITIONS + np.array([500, 0, 0]), []), "data.origin=[500,0,0]"))[0], POSITIONS)
@@ -144,6 +160,10 @@ WRONG = {
     "line 401.*has 3 columns": text()[: text().rindex(str(POSITIONS[-1, 0])) + 4],
     "negative weight": text(VALUES * [1, 1, 1, 1, 1, 1, 1, -1]),
     "far outside.*data.length_unit": text(POSITIONS / 0.68, []),
+    "does not suit a periodic box of": text(POSITIONS * 1.2, []),
+    "does not suit": text(POSITIONS * 1.04, []),
+    "columns z_com, y_com, x_com": "# " + text(POSITIONS, ["z_com", "y_com", "x_com"]),
+    "line 2: '1.5,,'": text(POSITIONS, list("xyz"), ",").replace("\n", "\n1.5,,\n", 1),
     "one unit": text(POSITIONS * 0.68, []),
     "span": text((POSITIONS - 50) / 0.68, []),
     "data.velocity_unit": text(VALUES * [1, 1, 1, 1, 1e3, 1e3, 1e3, 1]),
@@ -195,7 +215,8 @@ def test_a_mesh_is_read_from_npy_or_hdf5_as_a_density_or_an_overdensity():
     np.save("density.npy", mesh)
     np.save("overdensity.npy", np.asfortranarray(overdensity))
     with h5py.File("mesh.h5", "w") as file:
-        file["Delta"], file.attrs["BoxSize"] = overdensity, 100
+        file["Delta"], file["parameters/code"] = mesh, "mine"
+        file.attrs.update(BoxSize=1e5, units="kpc/h", assignment="cic")
     for name in ("density.npy", "overdensity.npy", "mesh.h5"):
         assert_allclose(data_of(f"data.path={name}", *MESH).observation.data, overdensity)
     assert data_of("data.path=mesh.h5").stated["box"] == 100

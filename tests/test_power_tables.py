@@ -75,7 +75,8 @@ def test_a_table_is_grown_from_the_redshift_of_its_header_or_of_the_setting():
         read_text(header + earlier, "model.power_redshift=0")
 
 
-def test_a_table_without_h_is_converted():
-    table, sigma8 = read_text("# k [1/Mpc]  P [Mpc^3]\n" + rows(0.7 * K, POWER / 0.7**3), "model.parameters.h=0.7")
+@pytest.mark.parametrize("header", ["k [1/Mpc]  P [Mpc^3]", "- {name: k, unit: 1 / Mpc}", "K in Mpc^{-1}"])
+def test_a_table_without_h_is_converted(header):
+    table, sigma8 = read_text(f"# {header}\n" + rows(0.7 * K, POWER / 0.7**3), "model.parameters.h=0.7")
     assert_allclose(table, [K, POWER])
     assert sigma8 == pytest.approx(0.8102, rel=2e-4)

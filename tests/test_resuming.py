@@ -20,7 +20,7 @@ from retrodict.infer.files import atomic, hdf5
 from .conftest import COMMAND, run_summary, summary_of
 from .reference import DATA
 
-ODE = ("model=ode", "sampler.chains=2", "sampler.warmup=30", "sampler.target_ess=null")
+ODE = ("model=ode", "optimizer.starts=1", "sampler.chains=2", "sampler.warmup=30", "sampler.target_ess=null")
 FIELD = ("model.shape=8", "model.steps=2", "sampler.chains=2", "sampler.target_ess=null")
 KILLS = 20
 

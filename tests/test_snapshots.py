@@ -40,6 +40,7 @@ def particles_of(path, *settings):
 def test_gadgets_own_header_is_understood():
     snapshot = data_of(f"data.path={SNAPSHOT}").tracers
     assert (snapshot.box, snapshot.lattice, snapshot.count) == ((256.0,) * 3, (64,) * 3, 64**3)
+    assert snapshot.whole
     assert snapshot.redshift == pytest.approx(1.02208, abs=1e-5)
     assert snapshot.parameters == {"Omega_m": 0.3111, "Omega_b": 0.049, "h": 0.6766, "Omega_k": 0.0}
 
@@ -85,6 +86,12 @@ def test_missing_ids_tell_a_subsample_from_a_whole_simulation(tmp_path, step, wh
     with h5py.File(snapshot_file(tmp_path / "s.hdf5"), "r+") as file:
         file["PartType1/ParticleIDs"] = 1 + step * np.arange(64)[::-1]
     assert particles_of(tmp_path / "s.hdf5")[0].whole == whole
+
+
+@pytest.mark.parametrize(("mass", "whole"), [(MASS, True), (MASS / 8, False)])
+def test_without_ids_the_mass_tells(tmp_path, mass, whole):
+    path = snapshot_file(tmp_path / "s.hdf5", MassTable=[0, mass], UnitLength_in_cm=3.085678e24)
+    assert particles_of(path)[0].whole == whole
 
 
 def test_a_truncated_snapshot_is_refused(tmp_path):

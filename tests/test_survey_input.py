@@ -83,7 +83,7 @@ def test_an_object_lands_at_its_comoving_position_in_the_cmbs_frame():
 
 def test_group_redshifts_collapse_a_finger_of_god():
     table = GALAXIES[:2000].copy()
-    table["z_group"] = np.tile([0, -1, np.nan, -999], 500)
+    table["z_group"] = np.tile([np.nan, 0, -1, 99, -999], 400)
     assert_array_equal(survey_of(table, *CUT).observation.data, survey_of(GALAXIES[:2000], *CUT).observation.data)
     table["l"][:300], table["b"][:300], table["z_group"][:300] = 30, 60, 0.012
     assert survey_of(table, *CUT).observation.data.max() >= 300

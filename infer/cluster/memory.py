@@ -49,7 +49,10 @@ def host_limit() -> float:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with contextlib.suppress(OSError, ValueError):  # No such file, or "max".
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(*limits, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20 or np.inf)
+    node, each, cpus = (
+        int(os.environ.get(f"SLURM_{key}", 0)) for key in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return min(*limits, (node or each * cpus) * 2**20 or np.inf)
 
 
 def device_limit() -> float:

@@ -43,8 +43,8 @@ def _position_columns(table: Table, setting: Any) -> list[int]:
             f"{table.path} has positions on the sky, so it needs a survey's selection; set survey.randoms, "
             "survey.mask or survey.latitude_cut"
         )
-    if len(table.names) == 3 and len(set(table.names)) == 1:
-        return [0, 1, 2]
+    if len(table.filled) == 3 and len(set(table.names)) == 1:
+        return table.filled
     raise InputError(
         f"{table.path} has {table.listing()}; set data.columns.position to the names or numbers of x, y and z, "
         "as in 'data.columns.position=[1,2,3]'"
@@ -52,7 +52,7 @@ def _position_columns(table: Table, setting: Any) -> list[int]:
 
 
 def _length_unit(table: Table, columns: list[int], setting: str | None) -> str:
-    stated = table.unit(columns)
+    stated = table.unit(columns) or units.stated_length(table.facts)
     # A title may give the unit, though it may as well speak of something else.
     mentioned = [stated] if stated else units.MENTIONED_LENGTH.findall(table.header)
     unclear = [text for text in mentioned if units.length_name(text) != "Mpc/h"]
@@ -71,10 +71,10 @@ def _velocity_unit(table: Table, columns: list[int], setting: float | None) -> f
     return settle("data.velocity_unit", setting, units.in_km_per_s(stated), 1.0)
 
 
-def _fact(table: Table, *names: str) -> Any:
-    """The first of these that the header states as one number or three."""
+def _fact(table: Table, *names: str, sizes: tuple[int, ...] = (1,)) -> Any:
+    """The first of these that the header states as so many numbers."""
     values = (np.squeeze(table.facts[name]) for name in names if name in table.facts)
-    return next((value.tolist() for value in values if value.dtype.kind in "iuf" and value.size in (1, 3)), None)
+    return next((value.tolist() for value in values if value.dtype.kind in "iuf" and value.size in sizes), None)
 
 
 def read_catalogue(table: Table, data: DataSettings, model: FieldSettings) -> Tracers:
@@ -85,11 +85,12 @@ def read_catalogue(table: Table, data: DataSettings, model: FieldSettings) -> Tr
     own_h = _fact(table, "hubbleparam", "h")
     length = units.in_mpc_over_h(unit, own_h or model.parameters.get("h"), table.path)
     speed = _velocity_unit(table, velocity, data.velocity_unit) if model.rsd else 1.0
-    own_box = _fact(table, "boxsize", "lbox", "box")
-    box = settle("model.box", model.box, own_box and (length * np.broadcast_to(own_box, 3)).tolist(), None)
+    own_box = _fact(table, "boxsize", "lbox", "box", sizes=(1, 3))
+    # The header's box may be in another unit than the positions, so a setting wins. The positions must suit it.
+    box = model.box or (own_box and (length * np.broadcast_to(own_box, 3)).tolist())
     if box is None:
         raise InputError(f"model.box is needed, in Mpc/h, since {table.path} does not state it")
-    if np.size(box) not in (1, 3) or np.min(box) <= 0:
+    if np.size(box) not in (1, 3) or not 0 < np.min(box) <= np.max(box) < np.inf:
         raise InputError(f"model.box must be one positive number or three, not {box}")
 
     def chunks(with_velocities: bool) -> Iterator[Chunk]:

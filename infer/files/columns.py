@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from ..errors import InputError
 
 CHUNK = 2**18  # Rows read at once.
 _MAX_LISTED = 20
+_NUMBER = r"\d+\.?\d*(?:e[-+]?\d+)?"
 
 type Usual = Sequence[tuple[str, ...]]  # Sets of `plain` names, the preferred first.
 
@@ -34,11 +35,10 @@ def ecsv_units(header: str) -> dict[str, str]:
     return {plain(name): unit.strip("'\" ") for name, unit in found}
 
 
-def ecsv_facts(header: str) -> dict[str, Any]:
-    """The numbers among that YAML's metadata."""
-    return {
-        plain(key): float(value) for key, value in re.findall(r"[{,] ?(\w+): (\d+\.?\d*(?:e[-+]\d+)?)(?=[,}])", header)
-    }
+def header_facts(header: str) -> dict[str, Any]:
+    """Each bare number, or list of numbers, that follows a name and a colon or an equals sign."""
+    found = re.findall(rf"(\w+) ?[:=] ?\[?({_NUMBER}(?:, ?{_NUMBER})*)\]? *(?=[,;}}\n]|$)", header, re.IGNORECASE)
+    return {plain(key): np.array(values.split(","), float) for key, values in found}
 
 
 @dataclass(frozen=True)
@@ -49,21 +49,23 @@ class Table:
         read: Gives the columns with these indices.
         facts: What the header states, by `plain` name.
         header: The text above a text table's rows.
+        filled: The indices of the columns that do not start blank.
     """
 
     path: Path
     names: list[str]
     units: list[str]
     read: Callable[[list[int]], Iterator[Rows]]
-    facts: dict[str, Any] = field(default_factory=dict)
-    header: str = ""
+    facts: dict[str, Any]
+    header: str
+    filled: list[int]
 
     def label(self, indices: list[int]) -> str:
         return ", ".join(dict.fromkeys(self.names[index] or f"column {index + 1}" for index in indices))
 
     def listing(self) -> str:
         if not any(self.names):
-            return f"{len(self.names)} columns without known names"
+            return f"{len(self.filled)} columns without known names"
         names = list(dict.fromkeys(filter(None, self.names)))
         return f"the columns {', '.join(names[:_MAX_LISTED])}{', …' * (len(names) > _MAX_LISTED)}"
 

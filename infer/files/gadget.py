@@ -81,16 +81,17 @@ def _chunks(header: Header, wanted: dict[str, _Datasets], with_velocities: bool)
             yield Chunk(positions, velocities, weights.astype(float), place)
 
 
-def _ids_are_consecutive(header: Header, wanted: dict[str, _Datasets]) -> bool:
+def _none_is_missing(header: Header, wanted: dict[str, _Datasets]) -> bool:
+    """By the particles' IDs or, without any, by their mass."""
     low, high, count = math.inf, -math.inf, 0
     for path, file, name, _ in _groups(header, wanted):
-        ids = file[name].get("ParticleIDs", ()) if name == "PartType1" else ()
+        ids: Any = file[name].get("ParticleIDs", ()) if name == "PartType1" else ()
         for start in range(0, len(ids), CHUNK):
             with hdf5.blamed_on(path):
                 part = ids[start : start + CHUNK]
             low, high, count = min(low, int(part.min())), max(high, int(part.max())), count + len(part)
     # Codes that interleave gas with dark matter use every second ID.
-    return high - low < count * (1 + ("PartType0" in wanted))
+    return high - low < count * (1 + ("PartType0" in wanted)) if count else header.has_all_the_mass
 
 
 def _wanted(path: Path, file: Any, header: Header, table: str | None) -> tuple[dict[str, _Datasets], dict[str, int]]:
@@ -131,7 +132,7 @@ def read_gadget(path: Path, table: str | None, length_unit: str | None, h: float
     are_particles, most = not wanted.keys() & _HALOS, max(totals.values())
     lattice = lattice or [round(most ** (1 / 3))] * 3
     lattice = tuple(lattice) if are_particles and math.prod(lattice) == most else None
-    is_initial = are_particles and header.redshift >= _INITIAL_REDSHIFT and not lattice
+    is_initial = are_particles and header.redshift >= _INITIAL_REDSHIFT
     layout = "SWIFT" if header.is_swift else "Gadget"
     return Tracers(
         path,
@@ -143,5 +144,5 @@ def read_gadget(path: Path, table: str | None, length_unit: str | None, h: float
         f"{', '.join(+found)} in {layout}'s layout, in units of {header.length_unit:g} Mpc/h",
         header.parameters,
         lattice,
-        whole=is_initial or (bool(lattice) and _ids_are_consecutive(header, wanted)),
+        whole=is_initial or (bool(lattice) and _none_is_missing(header, wanted)),
     )

@@ -9,7 +9,6 @@ import numpy as np
 from ..errors import InputError, existing
 from . import hdf5, units
 
-CM_PER_MPC = 3.085678e24
 CRITICAL_DENSITY = 27.7536627  # 10¹⁰ Msun/h per (Mpc/h)³
 COSMOLOGY = {"Omega_m": "Omega0", "Omega_b": "OmegaBaryon", "h": "HubbleParam"}
 _SWIFT_COSMOLOGY = {"Omega_m": "Omega_m", "Omega_b": "Omega_b", "h": "h", "w0": "w_0", "wa": "w_a"}
@@ -27,6 +26,7 @@ class Header(NamedTuple):
     counts: np.ndarray
     length_unit: float
     velocity_unit: float
+    has_all_the_mass: bool
 
 
 def attribute(file: Any, name: str) -> Any:
@@ -39,7 +39,7 @@ def attribute(file: Any, name: str) -> Any:
 
 def table_mass(file: Any, kind: int) -> float:
     masses = attribute(file, "MassTable")
-    return masses[kind] if masses else 0.0
+    return masses[kind] if masses and kind < len(masses) else 0.0
 
 
 def _parameters(file: Any) -> dict[str, float]:
@@ -91,7 +91,8 @@ def read_header(path: Path, file: Any, length_setting: str | None, h_setting: fl
     in_cm = attribute(file, _SWIFT_LENGTH if is_swift else "UnitLength_in_cm")
     in_cm_per_s = in_cm / attribute(file, _SWIFT_TIME) if is_swift else attribute(file, "UnitVelocity_in_cm_per_s")
     speed = float(f"{(in_cm_per_s or 1e5) / 1e5:.6g}")
-    unit = float(f"{in_cm / CM_PER_MPC:.5g}") if in_cm else _unit_by_mass(file, box, counts)
+    by_mass = _unit_by_mass(file, box, counts)
+    unit = float(f"{in_cm / units.CM_PER_MPC:.5g}") if in_cm else by_mass
     if unit and (hubble := attribute(file, "Hubble")) and "h" in parameters:
         # GADGET-4 can leave h out of its units, by HubbleParam = 1 and the true rate of expansion as Hubble.
         share = round(hubble * speed / unit / 100, 6)
@@ -106,4 +107,4 @@ def read_header(path: Path, file: Any, length_setting: str | None, h_setting: fl
         raise InputError(f"{path} does not state its unit of length; set data.length_unit to Mpc/h, kpc/h, Mpc or kpc")
     files = _files(path, int(attribute(file, "NumFilesPerSnapshot") or attribute(file, "NumFiles") or 1))
     sides = tuple(float(f"{side:.12g}") for side in unit * box)
-    return Header(files, is_swift, sides, max(redshift, 0.0), parameters, counts, unit, speed)
+    return Header(files, is_swift, sides, max(redshift, 0.0), parameters, counts, unit, speed, bool(by_mass))

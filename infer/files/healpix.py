@@ -25,8 +25,11 @@ def _values(path: Path, table: Any, facts: dict[str, Any]) -> np.ndarray:
     nside = facts.get("nside")
     if not isinstance(nside, int) or not 0 < nside <= MAX_NSIDE:
         raise InputError(f"survey.mask: {path} must state an NSIDE of at most {MAX_NSIDE}, not {nside}")
-    values = np.array(table.data.field(int(facts.get("indxschm") == "EXPLICIT")), np.float32).ravel()
-    if facts.get("indxschm") == "EXPLICIT":
+    lists_pixels = facts.get("indxschm") == "EXPLICIT"
+    if len(table.columns) <= lists_pixels:
+        raise InputError(f"survey.mask: {path} has no column of values")
+    values = np.array(table.data.field(int(lists_pixels)), np.float32).ravel()
+    if lists_pixels:
         pixels, listed, values = np.ravel(table.data.field(0)), values, np.zeros(12 * nside**2, np.float32)
         if np.any((pixels < 0) | (pixels >= len(values))):
             raise InputError(f"survey.mask: {path} lists pixels that NSIDE = {nside} does not have")
@@ -56,4 +59,9 @@ def read_mask(path: Path) -> Mask:
     coordinates = _COORDINATES.get(system) or _COORDINATES.get(system[:1])
     if system and not coordinates:
         raise InputError(f"survey.mask: {path} has COORDSYS = {system}; only galactic and equatorial maps can be read")
-    return Mask(lambda vectors: values[xyz_to_healpix(*vectors.T, facts["nside"], order=order)], coordinates)
+
+    def completeness(vectors: np.ndarray) -> np.ndarray:
+        x, y, z = vectors.T
+        return values[xyz_to_healpix(x, y, z, facts["nside"], order=order)]
+
+    return Mask(completeness, coordinates)

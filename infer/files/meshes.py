@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from ..cluster.memory import GIB, host_limit
 from ..errors import InputError
-from . import hdf5
-from .tables import hdf5_item, mapped_npy
+from . import hdf5, units
+from .columns import plain
+from .tables import hdf5_datasets, hdf5_item, mapped_npy
 
 _COPIES = 4  # In float64, while the mesh is checked.
 
@@ -17,7 +17,7 @@ _COPIES = 4  # In float64, while the mesh is checked.
 def mesh_dataset(path: Path, file: Any, name: str | None) -> Any:
     """The file's mesh, or None if it holds none. Where it could as well be a catalogue, the user must choose."""
     item = file["data"] if name is None and "data" in file else hdf5_item(path, file, name)
-    datasets = [own for own in item.values() if isinstance(own, h5py.Dataset)] if hasattr(item, "values") else [item]
+    datasets = hdf5_datasets(item)
     meshes = [own for own in datasets if own.ndim == 3]
     if meshes and sum(own.ndim > 1 for own in datasets) > 1:
         raise InputError(
@@ -39,7 +39,9 @@ def read_npy_mesh(path: Path) -> np.ndarray:
     return _loaded(path, mapped_npy(path))
 
 
-def read_hdf5_mesh(path: Path, name: str | None) -> tuple[np.ndarray, dict[str, hdf5.Tree], dict[str, Any]]:
+def read_hdf5_mesh(
+    path: Path, name: str | None, h: float | None
+) -> tuple[np.ndarray, dict[str, hdf5.Tree], dict[str, Any]]:
     """The mesh, a mock's groups, and the attributes of the file and the dataset."""
     with hdf5.reading(path) as file:
         dataset = mesh_dataset(path, file, name)
@@ -48,4 +50,7 @@ def read_hdf5_mesh(path: Path, name: str | None) -> tuple[np.ndarray, dict[str, 
         stated = {
             key.lower(): np.squeeze(value).tolist() for own in (file, dataset) for key, value in own.attrs.items()
         }
-    return mesh, groups, {"box": stated.get("boxsize")} | stated
+        box = stated.get("box", stated.get("boxsize"))
+        if box is not None and (unit := units.stated_length({plain(key): value for key, value in stated.items()})):
+            box = (np.array(box, float) * units.in_mpc_over_h(unit, stated.get("h", h), path)).tolist()
+    return mesh, groups, stated | {"box": box}

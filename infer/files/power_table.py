@@ -12,7 +12,7 @@ from . import units
 from .text_tables import read_numbers
 
 _K_FOR_SIGMA8 = (0.01, 1.0)  # h/Mpc. Beyond these, a power law is close enough for the σ8 integral.
-_PER_MPC = re.compile(r"\bk\s*[\[(_]\s*(1\s*/\s*mpc|mpc\W{0,3}-1)\W?[\])\s,;]", re.IGNORECASE)
+_PER_MPC = re.compile(r"""k(in|,unit:)?[\[(_/'"]?(1/mpc|mpc-1)(?![/h])""")  # In lower case, without spaces.
 _REDSHIFT = re.compile(r"\b(?:redshift|z)\s*=\s*(\d+\.?\d*(?:e[-+]?\d+)?)", re.IGNORECASE)
 
 
@@ -26,7 +26,7 @@ def read_power_table(path: Path, k_range: tuple[float, float], h: float | None) 
     k, power = np.unique(rows, axis=0).T
     if k[0] <= 0 or power.min() <= 0:
         raise InputError(f"{path} has values that are not positive; model.power needs k and P(k), not their logarithms")
-    if _PER_MPC.search(header):
+    if _PER_MPC.search(re.sub(r"[\s^{}$*]", "", header.lower().replace("⁻¹", "-1"))):
         h = units.known_h(h, f"{path} has wavenumbers in 1/Mpc")
         k, power = k / h, power * h**3
     if not np.diff(k).all():

@@ -1,5 +1,6 @@
 """A redshift survey's table, and the frames that it is given in."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from .columns import Table, plain
 LIGHT_SPEED = 299792.458  # km/s
 _FRAMES = {"equatorial": "icrs", "galactic": "galactic", "supergalactic": "supergalactic"}
 _DIPOLE_L, _DIPOLE_B, _DIPOLE_SPEED = 264.021, 48.253, 369.82  # Degrees and km/s (Planck 2018 I, arXiv:1807.06205)
+_LEAST_GROUP_REDSHIFT = 4e-4
 _MAX_REDSHIFT = 20  # Redshifts are lower, and speeds in km/s higher.
 
 _EQUATORIAL = [("ra", "dec"), ("raj2000", "dej2000"), ("raj2000", "decj2000"), ("radeg", "decdeg"), ("radeg", "dedeg")]
@@ -23,7 +25,7 @@ _GALACTIC = [("l", "b"), ("glon", "glat"), ("gall", "galb")]
 SKY = [*_EQUATORIAL, *_GALACTIC, ("lon", "lat"), ("long", "lat"), ("longitude", "latitude")]
 WEIGHTS = [("weight",), ("weights",)]
 _ENDINGS = ("cmb", "helio", "hel", "")
-_REDSHIFTS = [(start + end,) for end in _ENDINGS for start in ("z", "cz", "redshift", "v") if start + end != "v"]
+_REDSHIFTS = [(start + end,) for end in _ENDINGS for start in ("redshift", "cz", "z", "v") if start + end != "v"]
 _GROUP_REDSHIFTS = [
     (start + end,) for end in _ENDINGS for start in ("zgroup", "czgroup", "groupz", "groupcz", "vgroup")
 ]
@@ -85,8 +87,8 @@ class SkyTable:
         scales = None
         for values, place in self.table.read(self.sky + self.redshifts + self.weight):
             if scales is None:
-                scales = [*self._degrees(values[:, :2]), *map(self._per_redshift, self.redshifts, values[:, 2:].T)]
-            longitude, latitude, *redshifts = (values[:, : len(scales)] * scales).T
+                scales = [*self._degrees(values[:, :2]), self._per_redshift(self.redshifts[0], values[:, 2])]
+            longitude, latitude, own = (values[:, :3] * scales).T
             weights = values[:, -1] if self.weight else np.ones(len(values))
             faults = {
                 "has no valid position on the sky, as two numbers with the longitude first; see data.columns.sky": ~(
@@ -98,15 +100,12 @@ class SkyTable:
                 if bad.any():
                     raise InputError(f"{place(int(np.argmax(bad)))} {fault}")
             directions = unit_vectors(longitude, latitude)
-            own, *group = (
-                in_cmb_frame(column, directions, self.coordinates, frame)
-                for column, frame in zip(redshifts, self.frames, strict=True)
-            )
-            if group:  # Tables mark an object without a group by a blank, a zero or a sentinel such as −1.
-                marked = values[:, 3] == -1
-                own = np.where(
-                    (np.abs(group[0] - own) < 0.02 * (1 + own)) & (redshifts[1] > 0) & ~marked, group[0], own
-                )
+            own = in_cmb_frame(own, directions, self.coordinates, self.frames[0])
+            for frame, scale in itertools.product(self.frames[1:], (1, 1 / LIGHT_SPEED)):
+                # A group lies near its members. That tells its unit, and shows up a sentinel such as −1 or 99.
+                group = in_cmb_frame(scale * values[:, 3], directions, self.coordinates, frame)
+                is_real = (scale * values[:, 3] > _LEAST_GROUP_REDSHIFT) & (np.abs(group - own) < 0.02 * (1 + own))
+                own = np.where(is_real, group, own)
             yield Objects(directions, own, weights)
 
     def _degrees(self, angles: np.ndarray) -> list[float]:
@@ -153,6 +152,8 @@ def read_sky_table(table: Table, columns: ColumnSettings, survey: SurveySettings
         raise InputError(
             f"{table.path} does not say what {table.label(sky)} are; set survey.coordinates to equatorial or galactic"
         )
+    if coordinates == "equatorial" and str(table.facts.get("radesys", "")).startswith("FK4"):
+        raise InputError(f"{table.path} has RADESYS = FK4; convert its coordinates to ICRS or J2000")
     group = table.find("group_redshift", columns.group_redshift, _GROUP_REDSHIFTS, 1)
     frame = _frame(table, own[0], survey.frame, None)
     frames = [frame, *(_frame(table, index, None, frame) for index in group)]

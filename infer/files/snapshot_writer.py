@@ -2,12 +2,14 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...models import Particles, Simulation
 from . import hdf5
-from .gadget_header import CM_PER_MPC, COSMOLOGY, CRITICAL_DENSITY
+from .gadget_header import COSMOLOGY, CRITICAL_DENSITY
+from .units import CM_PER_MPC
 
 _UNITS = {"UnitLength_in_cm": CM_PER_MPC, "UnitMass_in_g": 1.989e43, "UnitVelocity_in_cm_per_s": 1e5}
 _SCALINGS = ("a_scaling", "h_scaling", "length_scaling", "mass_scaling", "velocity_scaling", "to_cgs")
@@ -19,7 +21,7 @@ def write_snapshot(
 ) -> None:
     """Write one file, in Mpc/h, 10¹⁰ Msun/h and km/s. A particle's ID is its row plus 1."""
     counts = np.array([0, sim.size, 0, 0, 0, 0], np.uint32)
-    about_run = _UNITS | {key: parameters[name] for name, key in COSMOLOGY.items()}
+    about_run: dict[str, Any] = _UNITS | {key: parameters[name] for name, key in COSMOLOGY.items()}
     about_run["OmegaLambda"] = 1 - parameters["Omega_m"] - parameters["Omega_k"]
     about_run["BoxSize"] = sim.box[0] if len(set(sim.box)) == 1 else sim.box
     with hdf5.writing(path, settings) as file:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import hdf5
-from .columns import CHUNK, Rows, Table, ecsv_facts, ecsv_units, plain
+from .columns import CHUNK, Rows, Table, ecsv_units, header_facts, plain
 from .text_tables import open_text_table
 
 _MAX_COMPONENTS = 64
@@ -19,17 +19,18 @@ _ASTROPY_META = ".__table_column_meta__"
 
 
 class _Column(NamedTuple):
-    """`array[rows]` has it, at `index` after the rows or, if the array lies `across`, before them."""
+    """`array[rows]` has it, at `component` after the rows or, if the array lies `across`, before them."""
 
     name: str
     unit: str
     length: int
     array: Any
-    index: tuple[int, ...]
+    component: tuple[int, ...]
     across: bool
+    null: int | None = None  # What stands for a missing value among whole numbers.
 
     def part(self, rows: slice) -> np.ndarray:
-        return self.array[(*self.index, rows)] if self.across else self.array[rows][(slice(None), *self.index)]
+        return self.array[(*self.component, rows)] if self.across else self.array[rows][(slice(None), *self.component)]
 
 
 type _Contents = tuple[list[_Column], dict[str, Any]]  # With the header's facts.
@@ -42,6 +43,8 @@ def file_format(path: Path) -> str:
             start = file.read(9)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    if start.startswith((b"\x1f\x8b", b"BZh", b"PK\x03\x04", b"\xfd7zXZ")):
+        raise InputError(f"{path} is compressed, or an archive; unpack it first")
     if start.startswith(b"\x89HDF") or h5py.is_hdf5(path):
         return "hdf5"
     return "npy" if start.startswith(b"\x93NUMPY") else "fits" if start == b"SIMPLE  =" else "text"
@@ -99,8 +102,12 @@ def _fits_columns(path: Path, name: str | None) -> Iterator[_Contents]:
     with fits_table(path, name) as (table, facts):
         # Text would be converted as a whole, and no number is read from it.
         numeric = [column for column in table.columns if not set("APQL") & set(str(column.format))]
-        arrays = [(column.name, column.unit, table.data[column.name]) for column in numeric]
-        yield [part for *about, array in arrays for part in _components(*about, array, array.shape, array.dtype)], facts
+        columns = []
+        for column in numeric:
+            array = table.data[column.name]
+            parts = _components(column.name, column.unit, array, array.shape, array.dtype)
+            columns += [part._replace(null=column.null) for part in parts]
+        yield columns, facts
 
 
 @contextmanager
@@ -115,22 +122,24 @@ def hdf5_item(path: Path, file: Any, name: str | None) -> Any:
         raise InputError(f"data.table: {path} has no {name}; it has {', '.join(file)}")
     item = file[name or "/"]
     while isinstance(item, h5py.Group):
-        inside = [key for key in item if key.lower() != "header" and not key.endswith(_ASTROPY_META)]
+        inside = [key for key in map(str, item) if key.lower() != "header" and not key.endswith(_ASTROPY_META)]
         if len(inside) != 1:
             break
         item = item[inside[0]]
     return item
 
 
+def hdf5_datasets(item: Any) -> list[Any]:
+    """Those directly within a group, or the one that is given."""
+    return [own for own in item.values() if isinstance(own, h5py.Dataset)] if isinstance(item, h5py.Group) else [item]
+
+
 @contextmanager
 def _hdf5_columns(path: Path, name: str | None) -> Iterator[_Contents]:
     with hdf5.reading(path) as file:
         item = hdf5_item(path, file, name)
-        datasets = (
-            [own for own in item.values() if isinstance(own, h5py.Dataset)] if hasattr(item, "values") else [item]
-        )
         columns = []
-        for own in datasets:
+        for own in hdf5_datasets(item):
             unit = next((value for key, value in own.attrs.items() if key.lower() in ("unit", "units")), "")
             columns += _components(own.name.rpartition("/")[2], unit, own, own.shape, own.dtype)
         meta = b"\n".join(file.get(item.name + _ASTROPY_META, ())).decode()
@@ -138,7 +147,7 @@ def _hdf5_columns(path: Path, name: str | None) -> Iterator[_Contents]:
         holders = [file, *(file[key] for key in file if key.lower() == "header"), item.parent, item]
         facts = {plain(key): value for holder in holders for key, value in holder.attrs.items()}
         columns = [column._replace(unit=column.unit or stated.get(plain(column.name), "")) for column in columns]
-        yield columns, ecsv_facts(meta) | facts
+        yield columns, header_facts(meta) | facts
 
 
 def _binary_table(path: Path, opened: Callable[[], AbstractContextManager[_Contents]]) -> Table:
@@ -154,9 +163,10 @@ def _binary_table(path: Path, opened: Callable[[], AbstractContextManager[_Conte
                 if any(part.dtype.kind not in "iuf" for part in parts):
                     raise InputError(f"{path}: not all of the columns {table.label(indices)} hold numbers")
                 values = np.stack(parts, axis=1, dtype=float)
+                values[values == np.array([columns[index].null for index in indices], float)] = np.nan
             yield Rows(values, lambda row, start=start: f"{path}, row {start + row + 1}")
 
-    table = Table(path, names, units, read, facts)
+    table = Table(path, names, units, read, facts, "", list(range(len(names))))
     return table
 
 

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
-from .columns import CHUNK, Rows, Table, ecsv_facts, ecsv_units, plain
+from .columns import CHUNK, Rows, Table, ecsv_units, header_facts, plain
 from .units import is_unit
 
 MAX_BYTES, MAX_WHOLE_BYTES = 64 * 2**30, 64 * 2**20
@@ -20,21 +20,23 @@ _SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**20, 300
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _BLANK = ' \t,;|"'
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
+_AXIS_NAME = re.compile(r"[xyz]_\w+|\w+_[xyz]", re.IGNORECASE)
 _NAME_AND_UNIT = re.compile(r"(?:\d+:)?(.*?)\s*(?:[\[(](.*)[\])])?")
 
 
 class _Layout(NamedTuple):
-    """A row has `width` cells, of which the table's columns are those `used`. The rows start at line `start`."""
+    """A row has `width` cells, of which those `filled` are not blank in the first rows. Those start at line `start`."""
 
     separator: str
     width: int
-    used: list[int]
+    filled: list[int]
     start: int
 
 
 def _content(line: str) -> str:
     """Empty for a comment or a blank row."""
-    content = line.partition("#")[0].strip(" \n")
+    content = (_SPREADSHEET_ERROR.sub("nan", line).partition("#")[0] if "#" in line else line).strip(" \n")
     return content if content.strip(_BLANK) else ""
 
 
@@ -62,8 +64,8 @@ def _has_decimal_commas(content: str) -> bool:
 
 
 def _layout(path: Path, lines: list[str]) -> _Layout:
-    filled = ((number, content) for number, line in enumerate(lines, 1) if (content := _content(line)))
-    contents = dict(itertools.islice(filled, _SAMPLE_LINES))
+    lines_of_content = ((number, content) for number, line in enumerate(lines, 1) if (content := _content(line)))
+    contents = dict(itertools.islice(lines_of_content, _SAMPLE_LINES))
     commas = [number for number, content in contents.items() if _has_decimal_commas(content)]
     if 2 * len(commas) > len(contents):
         raise InputError(f"{_place(path, commas[0], contents[commas[0]])} seems to have decimal commas; use points")
@@ -77,6 +79,8 @@ def _layout(path: Path, lines: list[str]) -> _Layout:
         return total, width, max((numbers for own, numbers in signatures if own == width), default=0)
 
     separator = max(_SEPARATORS, key=lambda separator: usual_row(separator)[0])
+    if separator == "\t" and not any(re.search(r"[^\t]\t[^\t]", content) for content in contents.values()):
+        separator = " "  # Runs of tabs only align the columns.
     total, width, usual_numbers = usual_row(separator)
     if not total:
         raise InputError(f"{path} has no rows of numbers in its first {_SAMPLE_LINES} lines of content")
@@ -84,15 +88,16 @@ def _layout(path: Path, lines: list[str]) -> _Layout:
     def is_row(content: str) -> bool:
         """A damaged row must not pass for a title."""
         cells, numbers = _signature(content, separator)
-        return numbers == cells or (cells == width and 2 * numbers >= usual_numbers)
+        only_numbers = numbers == cells - _cells(content, separator).count("")
+        return (numbers == cells) or (cells == width and (only_numbers or 2 * numbers >= usual_numbers))
 
     start = next(number for number, content in contents.items() if is_row(content))
     rows = {number: _cells(content, separator) for number, content in contents.items() if number >= start}
     counting = [str(index) for index in range(width)]
     if rows[start] in (counting, ["", *counting[:-1]]) and any("." in cell for row in rows.values() for cell in row):
         del rows[start]  # These are the names that pandas gives to columns that have none.
-    used = [index for index in range(width) if any(row[index : index + 1] not in ([], [""]) for row in rows.values())]
-    return _Layout(separator, width, used, min(rows))
+    filled = [index for index in range(width) if any(row[index : index + 1] not in ([], [""]) for row in rows.values())]
+    return _Layout(separator, width, filled, min(rows))
 
 
 def _headings(line: str, layout: _Layout) -> list[str]:
@@ -101,18 +106,19 @@ def _headings(line: str, layout: _Layout) -> list[str]:
     if not text:
         return []
     if len(cells := _cells(text, layout.separator)) == layout.width and layout.separator != " ":
-        return [cells[index] for index in layout.used]
+        return cells
     words = re.findall(r"""[^\s,;|"'\[(]+(?:\s*[\[(][^\])]*[\])])?|[\[(][^\])]*[\])]""", text)
-    return words if len(words) == len(layout.used) else []
+    placed = dict(zip(layout.filled, words, strict=False))
+    return [placed.get(index, "") for index in range(layout.width)] if len(words) == len(layout.filled) else []
 
 
 def _names_and_units(above: list[str], layout: _Layout, known: Collection[str]) -> tuple[list[str], list[str]]:
     """From the line that has most `known` names, of which a title may have one by chance."""
-    names = units = [""] * len(layout.used)
+    names = units = [""] * layout.width
     best = 1.5
     for headings in filter(None, (_headings(line, layout) for line in above)):
         parts = [found.groups("") for heading in headings if (found := _NAME_AND_UNIT.fullmatch(heading))]
-        if (score := sum(plain(name) in known for name, _ in parts)) >= best:
+        if (score := sum(plain(name) in known or bool(_AXIS_NAME.fullmatch(name)) for name, _ in parts)) >= best:
             best, names, units = score, [name for name, _ in parts], [unit for _, unit in parts]
         elif any(names) and not any(units) and sum(map(is_unit, headings)) > 1:
             units = [heading if is_unit(heading) else "" for heading in headings]
@@ -125,19 +131,19 @@ def _place(path: Path, number: int, content: str) -> str:
 
 
 def _parsed(path: Path, layout: _Layout, lines: list[tuple[int, str]], indices: list[int]) -> Rows:
-    from astropy.io import ascii as astropy_ascii  # Slow to import.
+    from astropy.io.ascii import FastNoHeader, cparser  # pyright: ignore[reportAttributeAccessIssue]
 
     # Astropy's parser takes ASCII alone, and would strip a tab beside an empty cell at the end of a row.
     delimiter = "\x1f" if layout.separator == "\t" else layout.separator
     text = "".join(content + "\n" for _, content in lines).encode("ascii", "replace").decode()
     text = text.replace("\t", delimiter if layout.separator == "\t" else " ")
-    wanted = [f"col{layout.used[index] + 1}" for index in indices]
+    wanted = [f"col{index + 1}" for index in indices]
     try:
         names = [f"col{index + 1}" for index in range(layout.width)]
-        table = astropy_ascii.FastNoHeader(delimiter=delimiter, names=names, include_names=wanted).read(text)
+        table: Any = FastNoHeader(delimiter=delimiter, names=names, include_names=wanted).read(text)
         if len(table) != len(lines):
             raise ValueError("a quotation mark is left open")
-    except (ValueError, astropy_ascii.cparser.CParserError) as error:
+    except (ValueError, cparser.CParserError) as error:
         for number, content in lines:
             if (width := len(_cells(content, layout.separator))) != layout.width:
                 place = _place(path, number, content)
@@ -181,7 +187,7 @@ def open_text_table(path: Path, known: Collection[str] = ()) -> Table:
     except (OSError, UnicodeError, csv.Error) as error:
         raise _unreadable(path, error) from None
     header = "".join(above)
-    return Table(path, names, units, partial(_read, path, layout), ecsv_facts(header), header)
+    return Table(path, names, units, partial(_read, path, layout), header_facts(header), header, layout.filled)
 
 
 def read_numbers(path: Path) -> tuple[np.ndarray, str]:
@@ -189,7 +195,7 @@ def read_numbers(path: Path) -> tuple[np.ndarray, str]:
     if path.stat().st_size > MAX_WHOLE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_WHOLE_BYTES >> 20} MiB for this table")
     table, parts = open_text_table(path), []
-    for values, place in table.read(list(range(len(table.names)))):
+    for values, place in table.read(table.filled):
         if (bad := ~np.isfinite(values).all(axis=1)).any():
             raise InputError(f"{place(int(np.argmax(bad)))} is not a row of finite numbers")
         parts.append(values)

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 
 _MARGIN = 0.25  # Of the box. Unwrapped points stray less, and a missing factor of h takes them further.
+_MAX_STRAYED = 10  # Mpc/h, in the mean over a face of the box.
 _MAX_SPEED = 3e4  # km/s
 
 
@@ -78,7 +79,11 @@ def checked(tracers: Tracers, with_velocities: bool, origin: float | list[float]
             yield chunk if origin is None else chunk._replace(positions=chunk.positions - np.array(origin))
 
     checksum, rows, total, squares, low, high = hashlib.sha256(), 0, 0.0, 0.0, np.inf, -np.inf
+    corners = np.array([0, -0.5] if origin is None else [0])[:, None, None]
+    below, above = np.zeros((2, len(corners), 3))
     for chunk in chunks(with_velocities):
+        scaled = chunk.positions / box
+        below, above = below + (scaled < corners).sum(axis=1), above + (scaled > corners + 1).sum(axis=1)
         _refuse_bad_rows(chunk, box, -0.5 if origin is None else 0)
         for values in chunk[:3]:
             checksum.update(np.ascontiguousarray(values))
@@ -91,9 +96,14 @@ def checked(tracers: Tracers, with_velocities: bool, origin: float | list[float]
     if not total:
         raise InputError(f"{tracers.path} holds no {tracers.kind}{' with a weight above 0' * bool(rows)}")
     gap = max(0.02, 1.2 * rows ** (-1 / 3), 1.01 / min(tracers.lattice or [np.inf]))
-    if np.any(high - low < (1 - gap) * box) or np.any(high - low > (1.05 + _MARGIN) * box):
+    best = np.argmin((below + above).sum(axis=1))
+    # Points stray past both ends of a side. A box that is too small leaves them past its far end alone.
+    overflows = np.any((below + above)[best] * box > _MAX_STRAYED * rows + 5 * box) or (
+        not below[best].any() and np.all(above[best] > 5 + 0.005 * rows)
+    )
+    if np.any(high - low < (1 - gap) * box) or overflows:
         raise InputError(
-            f"{tracers.path}: the {tracers.kind} span {(high - low).round(3).tolist()} Mpc/h, which does not suit a "
+            f"{tracers.path}: the {tracers.kind} span {np.round(high - low, 3).tolist()} Mpc/h, which does not suit a "
             f"periodic box of {box.tolist()}; are they and the box in one unit? Check model.box and data.length_unit"
         )
     count = round(float(total**2 / squares))

@@ -2,9 +2,13 @@
 
 import math
 import re
+from typing import Any
+
+import numpy as np
 
 from ..errors import InputError
 
+CM_PER_MPC = 3.085678e24
 _IN_MPC = {"kpc": 1e-3, "Mpc": 1.0, "Gpc": 1e3}
 DEGREES = {"deg": 1.0, "rad": 180 / math.pi, "hour": 15.0}
 MENTIONED_LENGTH = re.compile(
@@ -36,6 +40,17 @@ def angle_name(text: str) -> str | None:
 
 def is_unit(text: str) -> bool:
     return bool(length_name(text) or in_km_per_s(text) or angle_name(text))
+
+
+def stated_length(facts: dict[str, Any]) -> str:
+    """The unit of length that a header gives for a whole file, by its facts' plain names, or ""."""
+    for key in ("lengthunit", "lengthunits", "unit", "units"):
+        text = np.squeeze(facts.get(key, "")).tolist()
+        if name := length_name(text.decode() if isinstance(text, bytes) else str(text)):
+            return name
+    in_cm = np.squeeze(facts.get("unitlengthincm", 0))  # Gadget's key, whose lengths are over h.
+    sizes = _IN_MPC.items() if in_cm.dtype.kind == "f" and in_cm.size == 1 else ()
+    return next((f"{name}/h" for name, size in sizes if abs(in_cm / (size * CM_PER_MPC) - 1) < 1e-3), "")
 
 
 def known_h(h: float | None, reason: str) -> float:

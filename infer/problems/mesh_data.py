@@ -28,7 +28,7 @@ def read_mesh(path: Path, data: DataSettings, model: FieldSettings) -> FieldData
     if file_format(path) == "npy":
         mesh, groups, attributes = meshes.read_npy_mesh(path), {"parameters": {}, "fields": {}, "survey": {}}, {}
     else:
-        mesh, groups, attributes = meshes.read_hdf5_mesh(path, data.table)
+        mesh, groups, attributes = meshes.read_hdf5_mesh(path, data.table, model.parameters.get("h"))
     with hdf5.blamed_on(path):
         survey = PlacedSurvey.from_tree(tree) if (tree := groups.pop("survey")) else None
         mesh = np.where(survey.arrays.selection > 0, mesh, 0) if survey else mesh
@@ -36,7 +36,7 @@ def read_mesh(path: Path, data: DataSettings, model: FieldSettings) -> FieldData
     if mesh.ndim != 3 or np.shape(groups["fields"].get("linear", mesh)) != mesh.shape:
         raise InputError(f"{path}: model=field needs three dimensions in its mesh, and the same in any /fields/linear")
     stated = validate(MeshAttributes, attributes, f"{path}, attribute ").model_dump() | {"shape": list(mesh.shape)}
-    is_mock = stated["assignment"] is not None
+    is_mock = "retrodict_version" in attributes and stated["assignment"] is not None
     if is_counts := (stated["likelihood"] or model.likelihood) == "poisson":
         meaning = "counts in cells"
         if mesh.min() < 0:
@@ -49,7 +49,7 @@ def read_mesh(path: Path, data: DataSettings, model: FieldSettings) -> FieldData
         mesh, stated["assignment"] = compensated(mesh, data.painted_with, bool(model.deconvolve)), data.painted_with
     elif not (is_mock or is_counts):
         meaning += ", free of any assignment's window; if it has one, set data.painted_with"
-    parameters = {name: float(value) for name, value in groups["parameters"].items() if np.ndim(value) == 0}
+    parameters = {name: float(value) for name, value in groups["parameters"].items() if isinstance(value, np.number)}
     return FieldData(
         stated=stated,
         usual={"steps": survey.about["steps"]} if survey else {},

@@ -46,7 +46,7 @@ def painted(
     mass = np.zeros(model.sim.shape)
     for positions, velocities, weights, _ in tracers.chunks(model.rsd):
         # Chunks of one size share an executable, and weights near 1 suit any precision.
-        padded = Particles(*(np.resize(array, (CHUNK, 3)) for array in (positions, velocities)))
+        padded = Particles._make(np.resize(array, (CHUNK, 3)) for array in (positions, velocities))
         unit = weights.max() or 1.0
         mass += unit * to_host(
             stages.run(paint, model, cosmo, padded, np.pad(weights / unit, (0, CHUNK - len(weights))))

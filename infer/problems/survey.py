@@ -118,7 +118,7 @@ def _from_randoms(
     sample: _Sample,
 ) -> _Selection:
     survey, columns = settings.survey, settings.data.columns
-    table = open_catalogue(existing(survey.randoms or "", "survey.randoms"), settings.data)
+    table = open_catalogue(existing(survey.randoms or "", "survey.randoms"), settings.data.updated(table=None))
     # Randoms often lack the objects' weights and groups.
     has_weights = isinstance(columns.weight, str) and table.has([(columns.weight,)])
     weight = columns.weight if has_weights or not columns.weight else None

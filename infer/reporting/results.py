@@ -3,6 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..files.posterior import Draws, load_draws
 from ..files.run_folder import FIELDS, FIT, RunFolder
 
@@ -20,6 +22,13 @@ class Results(NamedTuple):
     def data(self) -> Any:
         """As they were sampled, or else fitted."""
         return (self.fields or self.fit)["data"]
+
+    @property
+    def expected_counts(self) -> np.ndarray:
+        """Of a field's tracers in each cell, without structure."""
+        stated, shape = self.about["attributes"], self.data.shape
+        selection = self.fit.get("survey", {}).get("selection", np.ones(shape))
+        return selection * stated["tracer_density"] * np.prod(np.divide(stated["box"], shape))
 
     @property
     def estimates(self) -> dict[str, Any]:

@@ -30,7 +30,6 @@ def _fit(results: Results) -> dict[str, Any]:
     faults = verdict.fit_faults(attributes, results.about)
     shown = ("converged", "iterations", "gradient_rms", "log_evidence", "hessian_trace", "hessian_trace_error")
     return {
-        "converged": not faults,
         "faults": faults,
         "parameters": {
             name: {"mean": float(value), "sd": float(errors.get(name, np.nan))} for name, value in values.items()
@@ -47,7 +46,6 @@ def summarise(results: Results) -> dict[str, Any]:
         values, steps = components(draws.posterior, 2), draws.sample_stats["n_steps"]
         faults = verdict.sampling_faults(draws, scalars, bands)
         summary |= {
-            "converged": not faults,
             "faults": faults,
             "parameters": {
                 name: {
@@ -65,7 +63,7 @@ def summarise(results: Results) -> dict[str, Any]:
         }
         summary["gradient_evaluations"] |= {"warmup": draws.about["warmup_gradients"], "sampling": int(steps.sum())}
     summary["faults"] += results.about.get("faults", [])
-    summary["converged"] = not summary["faults"]
+    summary = {"converged": not summary["faults"]} | summary
     if "survey" in results.about:
         summary["survey"] = survey_summary(results)
     for name, value in components(truth["parameters"]).items():

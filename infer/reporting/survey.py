@@ -29,15 +29,18 @@ def landmarks(results: Results) -> dict[str, dict[str, float]]:
 
 def uncertainty(results: Results) -> dict[str, list[float]]:
     """By distance, the linear field's posterior sd over its prior's: where observed, and in the galactic plane."""
-    if not results.fields:
+    if not (results.fields and results.draws):
         return {}
-    mean, sd = (results.fields[key]["linear"].astype(float) for key in ("mean", "sd"))
+    spectra, counts = results.draws.spectra, [band["count"] for band in results.about["bands"]]
+    prior = np.mean(spectra["band_power"] / spectra["white_power"] @ counts) / np.prod(
+        results.about["attributes"]["box"]
+    )
     offsets, (near, far) = cell_offsets(results), results.about["survey"]["distances"]
     radii, height = np.linalg.norm(offsets, axis=-1), offsets @ np.array(results.about["survey"]["to_galactic"])[:, 2]
     observed = results.fit["survey"]["selection"] > 0
     in_plane = np.abs(height) <= radii * np.sin(np.radians(_PLANE_LATITUDE))
     edges = np.linspace(near, far, _SHELLS + 1)
-    share = sd**2 / np.mean(mean**2 + sd**2)
+    share = results.fields["sd"]["linear"].astype(float) ** 2 / prior
 
     def by_shell(cells: np.ndarray) -> list[float]:
         total, count = (np.histogram(radii[cells], edges, weights=weights)[0] for weights in (share[cells], None))

@@ -25,8 +25,8 @@ def runs_in(parent: RunFolder) -> list[RunFolder]:
 def _checked_settings(runs: list[RunFolder]) -> list[dict[str, Any]]:
     settings, seeds = [run.settings() or {} for run in runs], {}
     for run, own in zip(runs, settings, strict=True):
-        if not (run / POSTERIOR).exists() or not (run / FIELDS).exists():
-            raise InputError(f"task=report: {run.path} has no draws yet, so it cannot be combined")
+        if missing := [name for name in (POSTERIOR, FIELDS, FIT) if not (run / name).exists()]:
+            raise InputError(f"task=report: {run.path} has no {missing[0]} yet, so it cannot be combined")
         if found := difference(own, settings[0], _MAY_DIFFER):
             raise InputError(f"task=report: cannot combine {run.path} with {runs[0].path}, since it has {found}")
         if (twin := seeds.setdefault(own["seed"], run)) is not run:

@@ -14,17 +14,11 @@ from .layout import MAX_PANELS, TRUTH, panels_of, wavenumber_axis
 _REPLICAS, _REPLICA_CELLS = 48, 2**24
 
 
-def _expected_counts(results: Results) -> np.ndarray:
-    stated, shape = results.about["attributes"], results.data.shape
-    selection = results.fit.get("survey", {}).get("selection", np.ones(shape))
-    return selection * stated["tracer_density"] * np.prod(np.divide(stated["box"], shape))
-
-
 def _as_overdensity(results: Results, data: np.ndarray) -> np.ndarray:
     """A survey's is tapered where few objects are expected, and keeps the mean square of a full box's."""
     if results.about["attributes"]["likelihood"] != "poisson":
         return data
-    expected = _expected_counts(results)
+    expected = results.expected_counts
     return (data - expected) / (expected + 1) / np.sqrt(np.mean((expected / (expected + 1)) ** 2))
 
 
@@ -90,7 +84,7 @@ def _replica(results: Results, chain: int, index: int, random: np.random.Generat
     assert results.draws
     density, step = results.fields["draws"]["density"][chain, index], results.fields["draw_numbers"][index]
     drawn = {name: values[chain, step] for name, values in results.draws.posterior.items()}
-    values, expected = results.about.get("noise", {}) | drawn, _expected_counts(results)
+    values, expected = results.about.get("noise", {}) | drawn, results.expected_counts
     if results.about["attributes"]["likelihood"] != "poisson":
         return density + values.get("noise_amplitude", 1) / np.sqrt(expected) * random.standard_normal(density.shape)
     floor = SURVEY_RATE_FLOOR if "survey" in results.about else RATE_FLOOR
@@ -105,14 +99,7 @@ def predictive(results: Results) -> Figure | None:
         return None
     stated, random = results.about["attributes"], np.random.default_rng(0)
     orders = (0, 2) if stated["rsd"] and "survey" not in results.about else (0,)
-    # Combined runs may keep draws of the field past the end of the shortest chain.
-    steps = results.draws.sample_stats["n_steps"].shape[1]
-    chains = range(len(results.fields["draws"]["density"]))
-    draws = [
-        (chain, index) for index, step in enumerate(results.fields["draw_numbers"]) if step < steps for chain in chains
-    ]
-    if not draws:
-        return None
+    draws = list(np.ndindex(results.fields["draws"]["density"].shape[:2]))
 
     def spectrum(data: np.ndarray) -> Any:
         return power_spectrum(_as_overdensity(results, data), stated["box"], multipoles=orders)

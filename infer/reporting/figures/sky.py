@@ -78,14 +78,14 @@ def supergalactic_slices(results: Results) -> Figure | None:
 def sky_maps(results: Results) -> Figure | None:
     if "survey" not in results.about:
         return None
-    rotation, edges = (
+    rotation, (nearest, furthest) = (
         np.array(results.about["survey"]["to_galactic"]),
-        np.linspace(*results.about["survey"]["distances"], _SHELLS + 1),
+        results.about["survey"]["distances"],
     )
+    edges = np.linspace(nearest, furthest, _SHELLS + 1)
     longitude, latitude = np.linspace(-179, 179, 180), np.linspace(-89, 89, 90)
     directions = unit_vectors(*np.meshgrid(longitude, latitude)) @ rotation.T
-    stated, counts = results.about["attributes"], results.data
-    expected = results.fit["survey"]["selection"] * stated["tracer_density"] * np.prod(stated["box"]) / counts.size
+    counts, expected = results.data, results.expected_counts
     figure, grid = panels_of(_SHELLS, 2, 5.8, 3.2, subplot_kw={"projection": "mollweide"})
     for row, near, far in zip(grid, edges[:-1], edges[1:], strict=True):
         points = np.linspace(near, far, _STEPS_IN_A_SHELL)[:, None, None, None] * directions
