@@ -25,6 +25,8 @@ class Interrupted(Exception):
 def existing(path: str | Path, key: str) -> Path:
     """The file that the setting `key` names."""
     path = Path(path).expanduser()
+    if (path / "fields.h5").is_file():
+        raise InputError(f"{key}: {path} is a run's folder; name a file in it, such as {path / 'fields.h5'}")
     if not path.is_file():
         raise InputError(f"{key}: {path} {'is not a file' if path.exists() else 'does not exist'}")
     return path

@@ -123,7 +123,7 @@ class CustomSettings(Function):
 
 class ColumnSettings(Section):
     position: str | list[Column] | None
-    velocity: Literal[False] | str | list[Column] | None
+    velocity: Literal[False] | Column | list[Column] | None
     weight: Literal[False] | Column | None
     sky: list[Column] | None
     redshift: Column | None

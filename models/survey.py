@@ -65,9 +65,8 @@ class SurveyModel(FieldModel):
         overdensity = fourier.convolve(painted, self._windows()[1])
 
         expected = values["mean_density"] * inputs.tracers_per_cell * survey.selection
-        counts = Counts(
-            expected * positive_density(overdensity, SURVEY_RATE_FLOOR), values["count_scatter"], expected > 0
-        )
+        density = positive_density(overdensity, SURVEY_RATE_FLOOR)
+        counts = Counts(expected * density / density.mean(), values["count_scatter"], expected > 0)
         excess = jnp.where(counts.observed, numpyro.sample("data", counts, obs=data) - counts.expected, 0)
         # One object in a cell that expects almost none would otherwise swamp the rest.
         tamed = counts.variance + 1

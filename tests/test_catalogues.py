@@ -131,9 +131,13 @@ def test_other_formats_are_read_in_chunks_with_what_their_headers_state(form, mo
     assert_is_clean(tracers)
 
 
+def test_the_velocity_along_z_is_enough():
+    assert_array_equal(rows_of(read(text(VALUES[:, [1, 2, 3, 6]], ["z", "x", "y", "vz"])))[1], VELOCITIES * [0, 0, 1])
+
+
 def test_a_column_that_starts_blank_keeps_its_place():
     contents = "".join(f"{'a' * (row > 350)},{x},{y},{z},7\n" for row, (x, y, z) in enumerate(POSITIONS))
-    assert_array_equal(rows_of(read(contents, "data.columns.position=[2,3,4]"))[0], POSITIONS)
+    assert_array_equal(rows_of(read(contents, "data.columns={position:[2,3,4],velocity:false}"))[0], POSITIONS)
 
 
 def test_what_a_whole_file_states_is_honoured():
@@ -158,6 +162,7 @@ WRONG = {
     "line 7.*not a finite number": text(np.where(np.arange(400)[:, None] == 5, np.nan, VALUES)),
     "line 2.*not a finite number": text().replace(str(POSITIONS[0, 0]), "oops"),
     "line 401.*has 3 columns": text()[: text().rindex(str(POSITIONS[-1, 0])) + 4],
+    "vpec_z, which may be velocities": text(VALUES[:, 1:5], ["z", "x", "y", "vpec_z"]),
     "negative weight": text(VALUES * [1, 1, 1, 1, 1, 1, 1, -1]),
     "far outside.*data.length_unit": text(POSITIONS / 0.68, []),
     "does not suit a periodic box of": text(POSITIONS * 1.2, []),

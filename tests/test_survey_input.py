@@ -132,6 +132,7 @@ WRONG = {
         CUT,
     ),
     "under 10 objects.*500 below": (renamed(), [*CUT, "survey.min_redshift=1", "survey.max_redshift=2"]),
+    "almost no objects": (GALAXIES[GALAXIES["l"] < 200], CUT),
     "at least 5 times": (renamed(), ["survey.randoms=survey.csv"]),
     "raise survey.cell": (renamed(), [*CUT, "survey.cell=0.01"]),
     "leave model.box unset": (renamed(), [*CUT, "model.box=500"]),

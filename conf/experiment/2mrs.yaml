@@ -2,9 +2,12 @@
 # The 2MASS Redshift Survey with its groups. Give its table as data.path; see docs/2mrs.md.
 defaults:
   - override /sampler: mclmc
+  - _self_
 
+sampler:
+  trajectory: 20.0 # The bulk flows, which set the mean density, are slow
 model:
-  free: [b1, b2, bs2, bn2, mean_density, count_scatter]
+  free: [b1, mean_density, count_scatter]
 survey:
   coordinates: galactic
   latitude_cut: 5
@@ -12,7 +15,6 @@ survey:
   flux_limited: true
   min_redshift: 0.002
   max_redshift: 0.04
-  cell: 8
   landmarks:
     Virgo: [283.8, 74.5, 1100]
     Coma: [58.1, 88.0, 6925]

@@ -1,5 +1,6 @@
 """A catalogue of positions in a periodic box."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,14 @@ _POSITIONS = [
     ("positions",),
     ("coordinates",),
 ]
-_VELOCITIES = [*_triples("v{}", "vel{}", "{}vel", "velocity{}"), ("vel",), ("velocity",), ("velocities",)]
+_VELOCITIES = [
+    *_triples("v{}", "vel{}", "{}vel", "velocity{}"),
+    ("vel",),
+    ("velocity",),
+    ("velocities",),
+    ("vz",),
+    ("velz",),
+]
 
 
 def open_catalogue(path: Path, data: DataSettings) -> Table:
@@ -38,6 +46,8 @@ def open_catalogue(path: Path, data: DataSettings) -> Table:
 def _position_columns(table: Table, setting: Any) -> list[int]:
     if found := table.find("position", setting, _POSITIONS, 3):
         return found
+    if "nside" in table.facts:
+        raise InputError(f"{table.path} is a HEALPix map, which belongs in survey.mask")
     if table.has(sky.SKY):
         raise InputError(
             f"{table.path} has positions on the sky, so it needs a survey's selection; set survey.randoms, "
@@ -49,6 +59,19 @@ def _position_columns(table: Table, setting: Any) -> list[int]:
         f"{table.path} has {table.listing()}; set data.columns.position to the names or numbers of x, y and z, "
         "as in 'data.columns.position=[1,2,3]'"
     )
+
+
+def _velocity_columns(table: Table, setting: Any, used: list[int]) -> list[int]:
+    """Three, or the one along z. None mean that the positions are in redshift space, so that must be clear."""
+    found = table.find("velocity", setting, _VELOCITIES, 3, 1)
+    others = [index for index in table.filled if index not in used]
+    possible = [index for index in others if re.search("^$|^v|vel|pec", plain(table.names[index]))]
+    if setting is None and not found and possible:
+        raise InputError(
+            f"{table.path} has {table.label(possible)}, which may be velocities; set data.columns.velocity to them, or "
+            "to false if the positions are in redshift space already"
+        )
+    return found
 
 
 def _length_unit(table: Table, columns: list[int], setting: str | None) -> str:
@@ -79,12 +102,12 @@ def _fact(table: Table, *names: str, sizes: tuple[int, ...] = (1,)) -> Any:
 
 def read_catalogue(table: Table, data: DataSettings, model: FieldSettings) -> Tracers:
     position = _position_columns(table, data.columns.position)
-    velocity = table.find("velocity", data.columns.velocity, _VELOCITIES, 3)
     weight = table.find("weight", data.columns.weight, sky.WEIGHTS, 1)
+    velocity = _velocity_columns(table, data.columns.velocity, position + weight) if model.rsd else []
     unit = _length_unit(table, position, data.length_unit)
     own_h = _fact(table, "hubbleparam", "h")
     length = units.in_mpc_over_h(unit, own_h or model.parameters.get("h"), table.path)
-    speed = _velocity_unit(table, velocity, data.velocity_unit) if model.rsd else 1.0
+    speed = _velocity_unit(table, velocity, data.velocity_unit)
     own_box = _fact(table, "boxsize", "lbox", "box", sizes=(1, 3))
     # The header's box may be in another unit than the positions, so a setting wins. The positions must suit it.
     box = model.box or (own_box and (length * np.broadcast_to(own_box, 3)).tolist())
@@ -96,12 +119,15 @@ def read_catalogue(table: Table, data: DataSettings, model: FieldSettings) -> Tr
     def chunks(with_velocities: bool) -> Iterator[Chunk]:
         for values, place in table.read(position + velocity * with_velocities + weight):
             positions = length * values[:, :3]
-            velocities = speed * values[:, 3:6] if with_velocities else np.zeros_like(positions)
+            velocities = np.zeros_like(positions)
+            if with_velocities:
+                velocities[:, -len(velocity) :] = speed * values[:, 3 : 3 + len(velocity)]
             yield Chunk(positions, velocities, values[:, -1] if weight else np.ones(len(values)), place)
 
     understood = f"positions from {table.label(position)} in {unit}"
-    understood += f", velocities from {table.label(velocity)}" * bool(velocity and model.rsd)
+    understood += f", velocities from {table.label(velocity)}" * bool(velocity)
     understood += f", weights from {table.label(weight)}" if weight else ", equal weights"
+    understood += table.unused(position + velocity + weight)
     return Tracers(
         table.path,
         "objects",

@@ -63,6 +63,11 @@ class Table:
     def label(self, indices: list[int]) -> str:
         return ", ".join(dict.fromkeys(self.names[index] or f"column {index + 1}" for index in indices))
 
+    def unused(self, used: list[int]) -> str:
+        """A clause for the log."""
+        others = [index for index in self.filled if index not in used]
+        return f"; not used: {self.label(others[:_MAX_LISTED])}{', …' * (len(others) > _MAX_LISTED)}" * bool(others)
+
     def listing(self) -> str:
         if not any(self.names):
             return f"{len(self.filled)} columns without known names"
@@ -79,8 +84,8 @@ class Table:
     def has(self, usual: Usual) -> bool:
         return any(all(map(self._named, names)) for names in usual)
 
-    def find(self, key: str, setting: Any, usual: Usual, count: int) -> list[int]:
-        """The `count` columns that data.columns.`key` names or numbers, else the first `usual` ones, else none."""
+    def find(self, key: str, setting: Any, usual: Usual, *counts: int) -> list[int]:
+        """The columns, one of `counts` many, that data.columns.`key` names or numbers, else the first `usual` ones, else none."""
         if setting is False:
             return []
         if setting is None:
@@ -89,10 +94,10 @@ class Table:
         else:
             wanted = setting if isinstance(setting, list) else [setting]
             found = [index for name in wanted for index in self._given(key, name)]
-        if wanted and not len(found) == len(set(found)) == count:
+        if wanted and not (len(found) == len(set(found)) and len(found) in counts):
             raise InputError(
                 f"{self.path}: {', '.join(map(str, wanted))} matches {len(set(found))} columns, but the {key} needs "
-                f"{count}; set data.columns.{key} to exact names or to numbers"
+                f"{counts[0]}; set data.columns.{key} to exact names or to numbers"
             )
         return found
 
@@ -105,5 +110,6 @@ class Table:
         else:
             found = [index for index, own in enumerate(self.names) if own == name] or self._named(name)
         if not found:
-            raise InputError(f"data.columns.{key}: {self.path} has no column {name}; it has {self.listing()}")
+            hint = ", numbered from 1" * isinstance(name, int)
+            raise InputError(f"data.columns.{key}: {self.path} has no column {name}; it has {self.listing()}{hint}")
         return found

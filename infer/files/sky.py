@@ -25,11 +25,11 @@ _GALACTIC = [("l", "b"), ("glon", "glat"), ("gall", "galb")]
 SKY = [*_EQUATORIAL, *_GALACTIC, ("lon", "lat"), ("long", "lat"), ("longitude", "latitude")]
 WEIGHTS = [("weight",), ("weights",)]
 _ENDINGS = ("cmb", "helio", "hel", "")
-_REDSHIFTS = [(start + end,) for end in _ENDINGS for start in ("redshift", "cz", "z", "v") if start + end != "v"]
+REDSHIFTS = [(start + end,) for end in _ENDINGS for start in ("redshift", "cz", "z", "v") if start + end != "v"]
 _GROUP_REDSHIFTS = [
     (start + end,) for end in _ENDINGS for start in ("zgroup", "czgroup", "groupz", "groupcz", "vgroup")
 ]
-USUAL_NAMES = [*SKY, *WEIGHTS, *_REDSHIFTS, *_GROUP_REDSHIFTS]
+USUAL_NAMES = [*SKY, *WEIGHTS, *REDSHIFTS, *_GROUP_REDSHIFTS]
 
 
 def unit_vectors(longitude: np.ndarray | float, latitude: np.ndarray | float) -> np.ndarray:
@@ -81,7 +81,8 @@ class SkyTable:
         )
         text = f"{self.coordinates} coordinates from {self.table.label(self.sky)}, redshifts from {own}"
         text += "".join(f" or for groups {label}" for label in group)
-        return text + (f", weights from {self.table.label(self.weight)}" if self.weight else ", equal weights")
+        text += f", weights from {self.table.label(self.weight)}" if self.weight else ", equal weights"
+        return text + self.table.unused(self.sky + self.redshifts + self.weight)
 
     def chunks(self) -> Iterator[Objects]:
         scales = None
@@ -139,7 +140,7 @@ def _frame(table: Table, index: int, setting: str | None, default: str | None) -
 
 
 def read_sky_table(table: Table, columns: ColumnSettings, survey: SurveySettings) -> SkyTable:
-    sky, own = table.find("sky", columns.sky, SKY, 2), table.find("redshift", columns.redshift, _REDSHIFTS, 1)
+    sky, own = table.find("sky", columns.sky, SKY, 2), table.find("redshift", columns.redshift, REDSHIFTS, 1)
     for key, found, example in (("sky", sky, "[ra,dec]"), ("redshift", own, "z")):
         if not found:
             raise InputError(

@@ -29,6 +29,7 @@ from .survey import describe_residuals
 from .thinning import TracerThinning
 
 _MOCK_DENSITY = 1e-3
+_MAX_PRIOR_SDS = 5
 # A field that first meets large higher-order biases explains peaks by voids and tides, and takes long to unlearn that.
 _START_SPREAD = {"b2": 0.1, "bs2": 0.1, "bn2": 0.1, "mean_density": 0.3, "count_scatter": 0.3}
 
@@ -61,6 +62,18 @@ def _observer(
     return observation and (lambda _: observation._replace(truth=truth)), checksums
 
 
+def _within_prior(b1: float, problem: Problem) -> tuple[float, list[str]]:
+    """The nearest value that the prior allows, and a fault for the verdict if the prior all but rules `b1` out."""
+    assert isinstance(problem.settings.model, FieldSettings)
+    prior = problem.settings.model.priors["b1"]
+    allowed = float(np.clip(b1, prior.bounds[0] + 1e-3, prior.bounds[1] - 1e-3))
+    fault = (
+        f"The data cluster as for b1 = {b1:.2g}, far from its prior. Check the redshift, the weights and any "
+        "selection; if the bias is real, set model.priors.b1 and model.parameters.b1."
+    )
+    return allowed, [fault] * bool(prior.sd and abs(b1 - (prior.mean or 0)) > _MAX_PRIOR_SDS * prior.sd)
+
+
 def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:
     """With a survey's preconditioner, and if the data must tell it, the bias that a fit holds."""
     spec, inputs, values = problem.model, problem.inputs, problem.values
@@ -68,15 +81,10 @@ def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:
     theory = linear_theory(stages, spec, cosmology_of(values, inputs.power_table))
     if needs_b1 and problem.observe:
         observation = problem.observe(stages)
-        prior = inputs.priors["b1"]
-        b1 = estimate_b1(spec, inputs, theory, observation.data)
-        b1 = float(
-            np.clip(
-                b1, *(end if end is None else end + inward for end, inward in ((prior.low, 1e-3), (prior.high, -1e-3)))
-            )
-        )
+        b1, faults = _within_prior(estimate_b1(spec, inputs, theory, observation.data), problem)
         values, note = values | {"b1": b1}, f"The power on large scales suggests b1 = {b1:.2f}, which the fit holds"
-        problem = replace(problem, values=values, observe=lambda _: observation, notes=(*problem.notes, note))
+        about, notes = problem.about | {"faults": problem.about["faults"] + faults}, (*problem.notes, note, *faults)
+        problem = replace(problem, values=values, observe=lambda _: observation, about=about, notes=notes)
     if inputs.survey:
         inputs = inputs._replace(preconditioner=survey_preconditioner(spec, inputs, theory, values))
     return replace(problem, inputs=inputs)

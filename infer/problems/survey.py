@@ -23,6 +23,7 @@ from .survey_box import SurveyBox, place_box
 MAX_OBJECTS = 10**8
 _NEAREST = 0.002  # Below this redshift, peculiar velocities exceed the expansion.
 _LEAST_COVERED, _LEAST_RANDOMS, _FEWEST_OBJECTS = 0.2, 5, 10
+_MAX_OUTSIDE, _MAX_EMPTY = 0.05, 0.25
 _MAX_FADING = 0.1  # h/Mpc
 _USED = ("survey.", "data.table", "data.truth", "data.tracer_density")
 _USED_COLUMNS = tuple(f"data.columns.{key}" for key in ("sky", "redshift", "group_redshift", "weight"))
@@ -119,6 +120,8 @@ def _from_randoms(
 ) -> _Selection:
     survey, columns = settings.survey, settings.data.columns
     table = open_catalogue(existing(survey.randoms or "", "survey.randoms"), settings.data.updated(table=None))
+    if not (columns.redshift or table.has(sky.REDSHIFTS)):
+        raise InputError(f"survey.randoms: {table.path} needs redshifts too; for the sky alone, use survey.mask")
     # Randoms often lack the objects' weights and groups.
     has_weights = isinstance(columns.weight, str) and table.has([(columns.weight,)])
     weight = columns.weight if has_weights or not columns.weight else None
@@ -163,6 +166,21 @@ def _refuse_conflicts(settings: Settings, has_objects: bool, is_mock: bool) -> N
     }
     if found := [message for message, holds in conflicts.items() if holds]:
         raise InputError(found[0])
+
+
+def _refuse_empty_sky(box: SurveyBox, expected: np.ndarray, counts: np.ndarray) -> None:
+    """No void empties a large part of the sky at every distance, but a wrong selection does."""
+    x, y, z = np.ix_(*box.centres())
+    angles = np.broadcast_arrays(np.arctan2(y, x) / np.pi, z / np.maximum(box.radii(), 1e-9))
+    due, seen = (
+        np.histogram2d(*map(np.ravel, angles), (12, 6), [(-1, 1)] * 2, weights=own.ravel() / own.sum())[0]
+        for own in (expected, counts)
+    )
+    if (empty := due[(seen < 0.05 * due) & (due * counts.sum() > 5)].sum()) > _MAX_EMPTY:
+        raise InputError(
+            f"{empty:.0%} of the selection lies in parts of the sky where data.path has almost no objects; check "
+            "survey.mask, survey.randoms or survey.latitude_cut, and their coordinates"
+        )
 
 
 def _landmarks(
@@ -236,8 +254,11 @@ def read_survey(settings: Settings, model: FieldSettings, table: Table | None) -
         reason = "outside the randoms" if survey.randoms else "in cells that the survey barely reaches"
         sample.keep(np.append(observed, False)[box.indices(sample.offsets(distances))], reason)
         weights = sample.objects.weights
+        if (outside := sample.left_out.get("outside the randoms", 0)) > _MAX_OUTSIDE * len(weights):
+            raise InputError(f"survey.randoms does not cover data.path: {outside:,} objects lie outside the randoms")
         # A sum of weights, scaled so that its variance is its mean (Bohm & Zech 2014, arXiv:1309.1287).
         counts = box.summed(box.indices(sample.offsets(distances)), weights * weights.sum() / (weights @ weights))
+        _refuse_empty_sky(box, found.expected, counts)
         notes = [f"{objects.table.path}: {objects.understood()}", f"{len(weights):,} objects kept{sample.report()}"]
         notes += ["It has no group redshifts, so fingers of God are not collapsed"] * (len(objects.redshifts) == 1)
         notes.append(found.note)

@@ -43,8 +43,10 @@ class SurveyBox(NamedTuple):
 def place_box(settings: Settings, model: FieldSettings, low: np.ndarray, high: np.ndarray) -> SurveyBox:
     """For a survey that reaches from `low` to `high` along each axis. The padding keeps its opposite ends apart."""
     survey = settings.survey
-    if model.box is not None or (model.shape is not None and survey.cell is not None):
+    if model.box is not None:
         raise InputError("A survey's box is placed for it; leave model.box unset, and set survey.cell or model.shape")
+    if model.shape is not None and survey.cell is not None:
+        raise InputError(f"model.shape and survey.cell={survey.cell:g} both set the cells; set one of them to null")
     extent = high - low + 2 * (_PADDING if survey.padding is None else survey.padding)
     if model.shape is None:
         cell, step = survey.cell or _CELL, math.lcm(2, settings.parallel.shards)

@@ -106,6 +106,11 @@ def show_summary(summary: dict[str, Any], folder: RunFolder, remark: str = "", p
     _results.print(f"{remark} Results: {folder / page if 'converged' in summary else folder.path}".strip())
 
 
+def show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        _messages.print(note)
+
+
 def show_stages(stages: dict[str, dict[str, Any]]) -> None:
     rows = [
         [

@@ -51,6 +51,7 @@ def _run(session: Session, resolved: dict[str, Any], started: float) -> None:
     completion.refuse_changed_model(session)
     pending = completion.pending_tasks(settings, folder)
     if not pending:
+        console.show_notes(session.posed.notes)
         console.show_summary(summary, folder, "This run is finished, and was left as it is.")
         return
     folder.write_settings(resolved)

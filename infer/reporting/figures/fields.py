@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ....models.field import RATE_FLOOR
+from ....models.field import RATE_FLOOR, positive_density
 from ....models.spectra import cross_correlation, power_spectrum
 from ....models.survey import SURVEY_RATE_FLOOR
 from ..results import Results
@@ -87,11 +87,11 @@ def _replica(results: Results, chain: int, index: int, random: np.random.Generat
     values, expected = results.about.get("noise", {}) | drawn, results.expected_counts
     if results.about["attributes"]["likelihood"] != "poisson":
         return density + values.get("noise_amplitude", 1) / np.sqrt(expected) * random.standard_normal(density.shape)
-    floor = SURVEY_RATE_FLOOR if "survey" in results.about else RATE_FLOOR
-    rate = values.get("mean_density", 1) * expected * floor * np.logaddexp(0, (1 + density) / floor)
-    if scatter := values.get("count_scatter"):
-        rate *= random.gamma(scatter**-2, scatter**2, rate.shape)
-    return random.poisson(rate).astype(float)
+    if "survey" not in results.about:
+        return random.poisson(expected * positive_density(density, RATE_FLOOR)).astype(float)
+    density, excess = positive_density(density, SURVEY_RATE_FLOOR), values["count_scatter"] ** 2
+    scattered = density / density.mean() * random.gamma(1 / excess, excess, density.shape)
+    return random.poisson(values["mean_density"] * expected * scattered).astype(float)
 
 
 def predictive(results: Results) -> Figure | None:
