@@ -73,10 +73,12 @@ class SurveyModel(FieldModel):
         residual = excess * jax.lax.rsqrt(tamed * jnp.mean(counts.variance / tamed))
 
         matter, _ = displaced_overdensity(sim, flow.displacement, None, self.assignment)
+        white = fourier.hartley(fourier.inverse(white, sim.shape))
+        # The linear field's mean over the observed cells, in units of its sd under the prior.
+        window = fourier.unfold(amplitudes, sim.shape, full=True) * fourier.hartley(counts.observed.astype(white.dtype))
+        numpyro.deterministic("survey_mean", jnp.sum(window * white) / jnp.sqrt(jnp.sum(window**2) + 1e-12))
         others = {"density": overdensity, "matter": matter, "landmark_density": self._at(survey.landmarks, matter)}
-        self._summarise(
-            inputs, amplitudes, fourier.hartley(fourier.inverse(white, sim.shape)), modes, residual, **others
-        )
+        self._summarise(inputs, amplitudes, white, modes, residual, **others)
 
     def _white_modes(self, preconditioner: Preconditioner | None) -> jax.Array:
         """The map from the latents is fixed and linear, so it changes the coordinates and leaves the model as it is."""

@@ -85,7 +85,7 @@ class Table:
         return any(all(map(self._named, names)) for names in usual)
 
     def find(self, key: str, setting: Any, usual: Usual, *counts: int) -> list[int]:
-        """The columns, one of `counts` many, that data.columns.`key` names or numbers, else the first `usual` ones, else none."""
+        """Those that data.columns.`key` gives, else the first `usual` ones, else none. Their number is in `counts`."""
         if setting is False:
             return []
         if setting is None:

@@ -8,7 +8,7 @@ import numpy as np
 from . import hdf5
 from .run_folder import POSTERIOR, RunFolder
 
-SPECTRA = ("band_power", "white_power", "residual_power", "landmark_density")
+SPECTRA = ("band_power", "white_power", "residual_power", "landmark_density", "survey_mean")
 _GROUPS = ("posterior", "spectra", "sample_stats", "starts")
 
 

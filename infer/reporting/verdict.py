@@ -13,7 +13,7 @@ from ..files.posterior import Draws, components
 MAX_R_HAT, MIN_ESS = 1.05, 100
 MAX_ENERGY_ERROR = 5e-4
 _MAX_DIVERGENT, _MAX_SATURATED, _MAX_REPEATED = 0.005, 0.25, 0.8
-_MAX_SIGMAS = 4.5
+_MAX_SIGMAS, _MAX_SURVEY_MEAN = 4.5, 3.3
 _MIN_TURNING_POINT = 2
 
 
@@ -167,12 +167,22 @@ def _bias_faults(draws: Draws) -> Iterator[str]:
         )
 
 
+def _survey_faults(draws: Draws) -> Iterator[str]:
+    """One mode, which its band would hide: a bias that is too stiff is made up for by the survey's mean density."""
+    if abs(sigmas := float(np.mean(draws.spectra.get("survey_mean", 0)))) > _MAX_SURVEY_MEAN:
+        yield (
+            f"The survey as a whole comes out {abs(sigmas):.1f} sd {'over' if sigmas > 0 else 'under'}dense, which the "
+            "prior all but rules out. Free b2, or check the radial profile."
+        )
+
+
 def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> list[str]:
     """Empty if the run has converged."""
     return [
         *_mixing_faults(scalars, bands),
         *_sampler_faults(draws),
         *_bias_faults(draws),
+        *_survey_faults(draws),
         *_fit_faults(goodness_of_fit(draws), draws.about),
     ]
 
