@@ -60,7 +60,7 @@ def _band_means(values: jax.Array, bands: jax.Array, count: int) -> jax.Array:
     return jax.lax.map(lambda band: jnp.mean(values, where=bands == band), jnp.arange(count))
 
 
-def positive_density(overdensity: Any, floor: float) -> Any:
+def positive_density(overdensity: Any, floor: Any) -> Any:
     """1 + δ, bent away from zero below `floor`: bias weights can be negative, and a rate of counts cannot."""
     return floor * overdensity.__array_namespace__().logaddexp(0.0, (1 + overdensity) / floor) + 1e-6
 

@@ -17,7 +17,7 @@ from .light_cone import Observer, in_redshift_space, observed_flow
 from .tracers import Bias, bias_weights, displaced_overdensity
 
 SURVEY_DEFAULTS = {"mean_density": 1.0, "count_scatter": 0.3}
-SURVEY_RATE_FLOOR = 0.25  # Of the mean density. Real voids are not empty.
+_RATE_FLOOR = 0.15  # Of the survey's mean density. Real voids are not empty.
 LANDMARK_SMOOTHING = 5.0  # The sd of a Gaussian, in Mpc/h.
 
 
@@ -44,6 +44,16 @@ class Preconditioner(NamedTuple):
     last: Any
 
 
+def relative_rate(overdensity: Any, observed: Any) -> Any:
+    """1 + δ, made positive and of unit mean over the box.
+
+    Were the floor a share of the cosmic mean, a survey could deepen its voids by being overdense as a whole.
+    """
+    local_mean = positive_density((overdensity * observed).sum() / observed.sum(), _RATE_FLOOR)
+    density = positive_density(overdensity, _RATE_FLOOR * local_mean)
+    return density / density.mean()
+
+
 @dataclass(frozen=True)
 class SurveyModel(FieldModel):
     """The field model round an observer. docs/surveys.md has the equations."""
@@ -65,8 +75,7 @@ class SurveyModel(FieldModel):
         overdensity = fourier.convolve(painted, self._windows()[1])
 
         expected = values["mean_density"] * inputs.tracers_per_cell * survey.selection
-        density = positive_density(overdensity, SURVEY_RATE_FLOOR)
-        counts = Counts(expected * density / density.mean(), values["count_scatter"], expected > 0)
+        counts = Counts(expected * relative_rate(overdensity, expected > 0), values["count_scatter"], expected > 0)
         excess = jnp.where(counts.observed, numpyro.sample("data", counts, obs=data) - counts.expected, 0)
         # One object in a cell that expects almost none would otherwise swamp the rest.
         tamed = counts.variance + 1

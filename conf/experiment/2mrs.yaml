@@ -7,7 +7,7 @@ defaults:
 sampler:
   trajectory: 20.0 # The bulk flows, which set the mean density, are slow
 model:
-  free: [b1, b2, mean_density, count_scatter]
+  free: [b1, mean_density, count_scatter]
 survey:
   coordinates: galactic
   latitude_cut: 5

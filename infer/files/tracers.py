@@ -60,7 +60,7 @@ def _refuse_bad_rows(chunk: Chunk, box: np.ndarray, lowest: float) -> None:
             np.isfinite(positions).all(axis=1) & np.isfinite(velocities).all(axis=1) & np.isfinite(weights)
         ),
         "has a negative weight": weights < 0,
-        f"is far outside the box of {box.tolist()} Mpc/h; check model.box, data.columns, data.length_unit, data.origin": (
+        f"is far outside the box of {box.tolist()}; check model.box, data.columns, data.length_unit, data.origin": (
             (positions < (lowest - _MARGIN) * box) | (positions > (1 + _MARGIN) * box)
         ).any(axis=1),
         f"moves at over {_MAX_SPEED:g} km/s; check data.velocity_unit": (np.abs(velocities) > _MAX_SPEED).any(axis=1),

@@ -172,7 +172,7 @@ def _survey_faults(draws: Draws) -> Iterator[str]:
     if abs(sigmas := float(np.mean(draws.spectra.get("survey_mean", 0)))) > _MAX_SURVEY_MEAN:
         yield (
             f"The survey as a whole comes out {abs(sigmas):.1f} sd {'over' if sigmas > 0 else 'under'}dense, which the "
-            "prior all but rules out. Free b2, or check the radial profile."
+            "prior all but rules out. Check the radial profile, or free more of the bias."
         )
 
 

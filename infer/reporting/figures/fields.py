@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from ....models.field import RATE_FLOOR, positive_density
 from ....models.spectra import cross_correlation, power_spectrum
-from ....models.survey import SURVEY_RATE_FLOOR
+from ....models.survey import relative_rate
 from ..results import Results
 from .layout import MAX_PANELS, TRUTH, panels_of, wavenumber_axis
 
@@ -89,8 +89,8 @@ def _replica(results: Results, chain: int, index: int, random: np.random.Generat
         return density + values.get("noise_amplitude", 1) / np.sqrt(expected) * random.standard_normal(density.shape)
     if "survey" not in results.about:
         return random.poisson(expected * positive_density(density, RATE_FLOOR)).astype(float)
-    density, excess = positive_density(density, SURVEY_RATE_FLOOR), values["count_scatter"] ** 2
-    scattered = density / density.mean() * random.gamma(1 / excess, excess, density.shape)
+    excess = values["count_scatter"] ** 2
+    scattered = relative_rate(density, expected > 0) * random.gamma(1 / excess, excess, density.shape)
     return random.poisson(values["mean_density"] * expected * scattered).astype(float)
 
 
