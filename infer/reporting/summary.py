@@ -140,6 +140,8 @@ def findings(summary: dict[str, Any]) -> list[str]:
             f"The initial field has {white[0]['ratio']:.3f} times the prior's power. It departs most {worst['where']}: "
             f"{worst['ratio']:.2f} times, by {abs(worst['sigmas'] or 0):.1f} sd."
         )
+    if (sigmas := summary.get("survey", {}).get("mean_in_prior_sd")) is not None:
+        lines.append(f"The survey's mean initial density lies {sigmas:+.1f} of the prior's sd from the cosmic mean.")
     if curve := summary.get("cross_correlation"):
         shown = [k for k in (0.05, 0.1, 0.2, 0.3) if curve["k"] and curve["k"][0] <= k <= curve["k"][-1]]
         values = ", ".join(f"{np.interp(k, curve['k'], curve['r']):.3f} at k = {k}" for k in shown)

@@ -52,4 +52,5 @@ def uncertainty(results: Results) -> dict[str, list[float]]:
 
 def survey_summary(results: Results) -> dict[str, Any]:
     left_out = results.about["survey"]["left_out"]
-    return {"left_out": left_out, "landmarks": landmarks(results), "uncertainty": uncertainty(results)}
+    mean = {"mean_in_prior_sd": float(results.draws.spectra["survey_mean"].mean())} if results.draws else {}
+    return {"left_out": left_out, "landmarks": landmarks(results), "uncertainty": uncertainty(results)} | mean

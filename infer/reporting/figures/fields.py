@@ -117,6 +117,7 @@ def predictive(results: Results) -> Figure | None:
         residual.axhspan(-2, 2, alpha=0.4, linewidth=0)
         residual.plot(observed.k, (observed.k * observed.power[order] - mean) / sd, "k.")
         residual.set_ylabel("difference [sd]")
+        residual.update_datalim([(0, -4), (0, 4)], updatex=False)
         wavenumber_axis(residual)
         if (k_max := results.about.get("k_max")) and k_max < observed.k.max(initial=0):
             residual.set_ylim(-6, 6)

@@ -15,7 +15,7 @@ from .layout import as_text, panels_of
 
 _PIXELS, _SHELLS, _STEPS_IN_A_SHELL = 241, 3, 12
 _DENSITY: dict[str, Any] = {"cmap": "RdBu_r", "rasterized": True}
-_LABELLED_WITHIN = 20  # Mpc/h of a slice.
+_LABELLED_WITHIN = 11  # Mpc/h of a slice.
 
 
 def _sampled(results: Results, field: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -34,7 +34,8 @@ def _landmarks(results: Results, rotation: np.ndarray) -> dict[str, np.ndarray]:
 def _mark(axes: Any, name: str, x: float, y: float) -> None:
     axes.plot(x, y, "k+", markersize=5)
     outline = [withStroke(linewidth=2, foreground="white")]
-    axes.annotate(as_text(name), (x, y), (3, 3), textcoords="offset points", fontsize=8, path_effects=outline)
+    side = {"ha": "right", "xytext": (-3, 3)} if x < -0.1 * np.ptp(axes.get_xlim()) else {"xytext": (3, 3)}
+    axes.annotate(as_text(name), (x, y), textcoords="offset points", fontsize=8, path_effects=outline, **side)
 
 
 def supergalactic_slices(results: Results) -> Figure | None:
