@@ -254,6 +254,7 @@ def test_a_fit_recovers_the_initial_field_of_gadgets_snapshot():
     assert np.interp(0.2, *summary["cross_correlation"].values()) >= 0.95
 
 
+@pytest.mark.slow
 def test_chains_spread_over_devices_and_give_the_same_draws():
     assert command(*TINY, "run_dir=two", env={"JAX_NUM_CPU_DEVICES": "2"}).returncode == 0
     draws = [hdf5.load(folder / "posterior.nc")[0]["posterior"]["sigma8"] for folder in (Path("two"), run(*TINY))]

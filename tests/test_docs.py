@@ -61,7 +61,7 @@ def test_the_commands_and_programs_of_a_page_run(page):
 def test_every_setting_is_documented():
     names = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", PAGES["settings.md"]))))
     keys = flatten(settings_from().model_dump())
-    assert {key.split(".")[-1] for key in keys} - names == {"name"}
+    assert {key.split(".")[-1] for key in keys} - {"name"} <= names
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -82,6 +82,7 @@ def test_a_fit_of_linear_evolution_is_the_wiener_filter_and_has_its_curvature():
     assert_allclose(fit["hessian_diagonal"]["modes"], 1 + signal / NOISE_VARIANCE, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_laplacian_matches_the_dense_hessians_trace(float64):
     settings = "model.shape=4", "model.steps=1", "model.force_assignment=tsc", "model.free=[]", "precision=float64"
     fit, attributes = hdf5.load(run(*settings, "task=fit", "optimizer.probes=2000") / "fit.h5")

@@ -101,7 +101,7 @@ def checked(tracers: Tracers, with_velocities: bool, origin: float | list[float]
     overflows = np.any((below + above)[best] * box > _MAX_STRAYED * rows + 5 * box) or (
         not below[best].any() and np.all(above[best] > 5 + 0.005 * rows)
     )
-    if np.any(high - low < (1 - gap) * box) or overflows:
+    if np.any(high - low < (1 - gap) * box) or (overflows and np.any(high - low > box)):
         raise InputError(
             f"{tracers.path}: the {tracers.kind} span {np.round(high - low, 3).tolist()} Mpc/h, which does not suit a "
             f"periodic box of {box.tolist()}; are they and the box in one unit? Check model.box and data.length_unit"
