@@ -64,7 +64,7 @@ REFUSED = {
     "task=simulate model.redshift=1 snapshots=[0]": "past model.redshift",
     "data.path=missing.h5": "missing.h5 does not exist",
     f"data.path={CAMB}": "data.columns.position",
-    f"data.path={TRUTH}": "data.columns.position",
+    f"data.path={TRUTH}": "model.box is needed",
     f"data.path={SNAPSHOT} model.box=300": "model.box=300.0 conflicts",
     f"data.path={SNAPSHOT} model.redshift=0": "model.redshift=0.0 conflicts",
     f"data.path={SNAPSHOT} model.shape=128": "finer than",

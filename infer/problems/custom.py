@@ -53,8 +53,8 @@ def custom_problem(settings: Settings, model: CustomSettings) -> Problem:
         observation = observation._replace(data=observation.data[:, 0])  # A table of one column is a vector.
     data = observation and observation.data
     spec = CustomModel(import_function("model._target_", model.target), json.dumps(model.arguments, sort_keys=True))
-    without_data = " (called with data=None for a mock, since data.path is unset)" * (data is None)
-    with blaming("model._target_", model.target + without_data):
+    without_data = " (data.path is unset, so it was called with data=None for a mock)" * (data is None)
+    with blaming("model._target_", model.target, without_data):
         sites = _sites(spec, {}, data)
     if "data" not in sites or (observation and not sites["data"][1]):
         raise InputError(

@@ -19,7 +19,7 @@ from .problem import Problem
 
 
 @contextmanager
-def blaming(key: str, name: str) -> Iterator[None]:
+def blaming(key: str, name: str, remark: str = "") -> Iterator[None]:
     """Report a failure in a user's code as bad input, with the line of theirs that it came from."""
     try:
         yield
@@ -30,7 +30,7 @@ def blaming(key: str, name: str) -> Iterator[None]:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith("/" + module)]
         place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
         raise InputError(
-            f"{key}={name} failed{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            f"{key}={name} failed{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}{remark}"
         ) from None
 
 
