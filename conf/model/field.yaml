@@ -35,7 +35,7 @@ parameters:
   mean_density: null # 1, for a survey
   count_scatter: null # 0.3, for a survey
 
-free: null # [Omega_m, sigma8], or [sigma8] with a P(k) table; for a catalogue, the bias and the noise too
+free: null # [Omega_m, sigma8], or [sigma8] with a P(k) table; for a catalogue, the bias too
 
 # Normal, and cut at low and high. With sd=null, uniform between them.
 priors:

@@ -38,7 +38,7 @@ class FieldData:
         usual: Defaults that suit the file.
         notes: What was understood, for the log.
         tracers, observation: Points that are still to be painted, or a mesh. With neither, a mock is drawn.
-        biased: The data are of halos or galaxies, whose bias and noise are not known.
+        biased: The data are of halos or galaxies, whose bias is not known.
         is_initial_field: The file is a run's result, to be run forward.
     """
 

@@ -65,7 +65,8 @@ def _usual_free(model: FieldSettings, data: FieldData, has_table: bool) -> list[
     free = ["Omega_m", "sigma8"][has_table:]
     if data.biased:
         free += ["b1", "bn2"] if model.evolution == "linear" else Bias._fields
-        free += SURVEY_DEFAULTS if data.survey else ["noise_amplitude"] * (model.likelihood == "gaussian")
+        # Not noise_amplitude: modes past the cut can mimic the noise through the bias, and it then collapses.
+        free += SURVEY_DEFAULTS if data.survey else ()
     return free
 
 
