@@ -93,6 +93,8 @@ def fits_table(path: Path, name: str | None) -> Iterator[tuple[Any, dict[str, An
                     raise InputError(f"{path} has {choice}")
                 cards = [*units[0].header.items(), *found[0].header.items()]
                 yield found[0], {plain(key): value for key, value in cards}
+                for column in found[0].columns:
+                    del column.array  # On closing, Astropy would copy the whole of it out of the mapped file.
     except (OSError, ValueError, TypeError, UserWarning, Warning) as error:
         raise InputError(f"{path} is not a whole FITS file: {error}") from None
 
