@@ -86,7 +86,9 @@ def fits_table(path: Path, name: str | None) -> Iterator[tuple[Any, dict[str, An
                     for number, unit in enumerate(units)
                     if isinstance(unit, fits.BinTableHDU | fits.TableHDU)
                 }
-                found = [unit for key, unit in tables.items() if name is None or name.upper() in (key, unit.name)]
+                found: list[Any] = [
+                    unit for key, unit in tables.items() if name is None or name.upper() in (key, unit.name)
+                ]
                 if len(found) != 1:
                     listed = ", ".join(unit.name or key for key, unit in tables.items())
                     choice = f"the tables {listed}; set data.table to one of them" if tables else "no table"

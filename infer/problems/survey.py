@@ -171,9 +171,9 @@ def _refuse_conflicts(settings: Settings, has_objects: bool, is_mock: bool) -> N
 def _refuse_empty_sky(box: SurveyBox, expected: np.ndarray, counts: np.ndarray) -> None:
     """No void empties a large part of the sky at every distance, but a wrong selection does."""
     x, y, z = np.ix_(*box.centres())
-    angles = np.broadcast_arrays(np.arctan2(y, x) / np.pi, z / np.maximum(box.radii(), 1e-9))
+    around, up = map(np.ravel, np.broadcast_arrays(np.arctan2(y, x) / np.pi, z / np.maximum(box.radii(), 1e-9)))
     due, seen = (
-        np.histogram2d(*map(np.ravel, angles), (12, 6), [(-1, 1)] * 2, weights=own.ravel() / own.sum())[0]
+        np.histogram2d(around, up, (12, 6), [(-1, 1)] * 2, weights=own.ravel() / own.sum())[0]
         for own in (expected, counts)
     )
     if (empty := due[(seen < 0.05 * due) & (due * counts.sum() > 5)].sum()) > _MAX_EMPTY:

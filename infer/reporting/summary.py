@@ -63,7 +63,6 @@ def summarise(results: Results) -> dict[str, Any]:
         }
         summary["gradient_evaluations"] |= {"warmup": draws.about["warmup_gradients"], "sampling": int(steps.sum())}
     summary["faults"] += results.about.get("faults", [])
-    summary = {"converged": not summary["faults"]} | summary
     if "survey" in results.about:
         summary["survey"] = survey_summary(results)
     for name, value in components(truth["parameters"]).items():
@@ -74,7 +73,7 @@ def summarise(results: Results) -> dict[str, Any]:
             results.estimates["linear"], truth["fields"]["linear"], results.about["attributes"]["box"]
         )
         summary["cross_correlation"] = {"k": spectra.k.round(5).tolist(), "r": spectra.correlation.round(5).tolist()}
-    return _finite(summary)
+    return {"converged": not summary["faults"]} | _finite(summary)
 
 
 def headline(summary: dict[str, Any]) -> str:

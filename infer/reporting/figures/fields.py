@@ -79,9 +79,10 @@ def spectra(results: Results) -> Figure | None:
     return figure
 
 
-def _replica(results: Results, chain: int, index: int, random: np.random.Generator) -> np.ndarray:
+def _replica(results: Results, draw: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     """New data from one draw of the posterior."""
     assert results.draws
+    chain, index = draw
     density, step = results.fields["draws"]["density"][chain, index], results.fields["draw_numbers"][index]
     drawn = {name: values[chain, step] for name, values in results.draws.posterior.items()}
     values, expected = results.about.get("noise", {}) | drawn, results.expected_counts
@@ -106,7 +107,7 @@ def predictive(results: Results) -> Figure | None:
 
     count = int(np.clip(_REPLICA_CELLS // results.data.size, 8, _REPLICAS))
     observed = spectrum(results.data)
-    replicas = [spectrum(_replica(results, *draws[index % len(draws)], random)) for index in range(count)]
+    replicas = [spectrum(_replica(results, draws[index % len(draws)], random)) for index in range(count)]
     figure, grid = panels_of(2, len(orders), 5.5, 2.4, sharex=True, height_ratios=[2, 1])
     for (power, residual), order in zip(grid.T, orders, strict=True):
         predicted = np.array([replica.power[order] for replica in replicas])
