@@ -18,7 +18,6 @@ from .priors import Prior
 from .simulation import Simulation
 from .tracers import Bias, kaiser_factor, particle_overdensity
 
-PARAMETERS = (*cosmology.PARAMETERS, *Bias._fields, "noise_amplitude")
 RATE_FLOOR = 0.02  # Of the mean density.
 
 
@@ -47,7 +46,7 @@ class FieldInputs(NamedTuple):
 
 
 def cosmology_of(values: dict[str, Any], power_table: PowerTable | None) -> Cosmology:
-    """The cosmology among the values of all `PARAMETERS`."""
+    """The cosmology among the values of all parameters."""
     return Cosmology(**{name: values[name] for name in cosmology.PARAMETERS}, power_table=power_table)
 
 

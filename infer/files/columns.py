@@ -24,6 +24,13 @@ class Rows(NamedTuple):
     place: Callable[[int], str]
 
 
+def refuse_rows(faults: dict[str, np.ndarray], place: Callable[[int], str]) -> None:
+    """Name the first row that has the first of these faults."""
+    for fault, bad in faults.items():
+        if bad.any():
+            raise InputError(f"{place(int(np.argmax(bad)))} {fault}")
+
+
 def plain(name: str) -> str:
     """Without case or punctuation."""
     return re.sub(r"[\W_]", "", name.lower())

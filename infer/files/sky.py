@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..settings import ColumnSettings, SurveySettings, settle
 from . import units
-from .columns import Table, plain
+from .columns import Table, plain, refuse_rows
 
 LIGHT_SPEED = 299792.458  # km/s
 _FRAMES = {"equatorial": "icrs", "galactic": "galactic", "supergalactic": "supergalactic"}
@@ -97,9 +97,7 @@ class SkyTable:
                 ),
                 "has a weight that is negative or not a finite number": ~(np.isfinite(weights) & (weights >= 0)),
             }
-            for fault, bad in faults.items():
-                if bad.any():
-                    raise InputError(f"{place(int(np.argmax(bad)))} {fault}")
+            refuse_rows(faults, place)
             directions = unit_vectors(longitude, latitude)
             own = in_cmb_frame(own, directions, self.coordinates, self.frames[0])
             for frame, scale in itertools.product(self.frames[1:], (1, 1 / LIGHT_SPEED)):

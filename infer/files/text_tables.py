@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .columns import CHUNK, Rows, Table, ecsv_units, header_facts, plain
+from .columns import CHUNK, Rows, Table, ecsv_units, header_facts, plain, refuse_rows
 from .units import is_unit
 
 MAX_BYTES, MAX_WHOLE_BYTES = 64 * 2**30, 64 * 2**20
@@ -196,7 +196,6 @@ def read_numbers(path: Path) -> tuple[np.ndarray, str]:
         raise InputError(f"{path} is larger than the limit of {MAX_WHOLE_BYTES >> 20} MiB for this table")
     table, parts = open_text_table(path), []
     for values, place in table.read(table.filled):
-        if (bad := ~np.isfinite(values).all(axis=1)).any():
-            raise InputError(f"{place(int(np.argmax(bad)))} is not a row of finite numbers")
+        refuse_rows({"is not a row of finite numbers": ~np.isfinite(values).all(axis=1)}, place)
         parts.append(values)
     return np.concatenate(parts), table.header

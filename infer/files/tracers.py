@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from .columns import refuse_rows
 
 _MARGIN = 0.25  # Of the box. Unwrapped points stray less, and a missing factor of h takes them further.
 _MAX_STRAYED = 10  # Mpc/h, in the mean over a face of the box.
@@ -65,9 +66,7 @@ def _refuse_bad_rows(chunk: Chunk, box: np.ndarray, lowest: float) -> None:
         ).any(axis=1),
         f"moves at over {_MAX_SPEED:g} km/s; check data.velocity_unit": (np.abs(velocities) > _MAX_SPEED).any(axis=1),
     }
-    for fault, bad in faults.items():
-        if bad.any():
-            raise InputError(f"{place(int(np.argmax(bad)))} {fault}")
+    refuse_rows(faults, place)
 
 
 def checked(tracers: Tracers, with_velocities: bool, origin: float | list[float] | None) -> Tracers:

@@ -60,7 +60,7 @@ def spectra(results: Results) -> Figure | None:
         for index, draw in enumerate(draws[:MAX_PANELS, -1]):
             power.plot(
                 linear.k,
-                cross_correlation(draw, draw, box).first,
+                power_spectrum(draw, box).power[0],
                 color="C1",
                 alpha=0.6,
                 linewidth=1,
