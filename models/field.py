@@ -15,6 +15,7 @@ from .growth import growth
 from .initial import mode_amplitudes
 from .mesh import ORDERS
 from .priors import Prior
+from .ridge import ridge_transform
 from .simulation import Simulation
 from .tracers import Bias, kaiser_factor, particle_overdensity
 
@@ -69,17 +70,6 @@ def record_border(used: jax.Array) -> None:
         numpyro.deterministic("_border_used", used)
 
 
-def sample_parameters(inputs: FieldInputs) -> dict[str, Any]:
-    """The value of each, free or not."""
-    values = dict(inputs.fixed)
-    for name in sorted(inputs.priors, key=lambda name: name != "Omega_b"):
-        prior = inputs.priors[name]
-        if name == "Omega_m":
-            prior = prior._replace(low=jnp.maximum(prior.low, values["Omega_b"]))
-        values[name] = prior.sample(name)
-    return values
-
-
 @dataclass(frozen=True)
 class FieldModel:
     """White noise → linear field → tracers → the observed field. docs/model.md has the equations.
@@ -92,6 +82,7 @@ class FieldModel:
         assignment, deconvolve: How tracers are painted; see `windows.compensation`.
         likelihood: "gaussian" for an overdensity, or "poisson" for counts in cells.
         band_counts: The number of `FieldInputs.bands` and of `FieldInputs.residual_bands`.
+        on_ridge: σ8 and the bias have the coordinates of `ridge_transform`.
     """
 
     sim: Simulation
@@ -102,9 +93,10 @@ class FieldModel:
     deconvolve: bool
     likelihood: str
     band_counts: tuple[int, int]
+    on_ridge: bool = False
 
     def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
-        sim, values = self.sim, sample_parameters(inputs)
+        sim, values = self.sim, self._parameters(inputs)
         cosmo = cosmology_of(values, inputs.power_table)
         bias = Bias(*(values[name] for name in Bias._fields))
         noise = values["noise_amplitude"] / jnp.sqrt(inputs.tracers_per_cell)
@@ -148,6 +140,16 @@ class FieldModel:
             residual = (numpyro.sample("data", dist.Normal(mean, noise), obs=data) - mean) / noise
 
         self._summarise(inputs, amplitudes, white, modes, residual, density=overdensity, _stiffness=stiffness)
+
+    def _parameters(self, inputs: FieldInputs) -> dict[str, Any]:
+        """The value of each, free or not."""
+        values = dict(inputs.fixed)
+        for name in sorted(inputs.priors, key=lambda name: name not in ("Omega_b", "sigma8")):
+            prior = inputs.priors[name]
+            if name == "Omega_m":
+                prior = prior._replace(low=jnp.maximum(prior.low, values["Omega_b"]))
+            values[name] = prior.sample(name, ridge_transform(name, prior, values) if self.on_ridge else None)
+        return values
 
     def _summarise(
         self,

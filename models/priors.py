@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpyro
 import numpyro.distributions as dist
+from numpyro.distributions.transforms import Transform
 
 
 class Prior(NamedTuple):
@@ -14,8 +15,10 @@ class Prior(NamedTuple):
     low: Any = None
     high: Any = None
 
-    def sample(self, name: str) -> Any:
-        """The NumPyro site `name`."""
+    def sample(self, name: str, transform: Transform | None = None) -> Any:
+        """The NumPyro site `name`. A `transform` from the real line onto its support replaces NumPyro's own."""
         if self.sd is None:
-            return numpyro.sample(name, dist.Uniform(self.low, self.high))
-        return numpyro.sample(name, dist.TruncatedNormal(self.mean, self.sd, low=self.low, high=self.high))
+            prior = dist.Uniform(self.low, self.high)
+        else:
+            prior = dist.TruncatedNormal(self.mean, self.sd, low=self.low, high=self.high)
+        return numpyro.sample(name, prior, infer={"transform": transform})

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 
 from . import fourier
 from .counts import Counts
-from .field import FieldInputs, FieldModel, cosmology_of, positive_density, record_border, sample_parameters
+from .field import FieldInputs, FieldModel, cosmology_of, positive_density, record_border
 from .initial import mode_amplitudes
 from .light_cone import Observer, in_redshift_space, observed_flow
 from .tracers import Bias, bias_weights, displaced_overdensity
@@ -59,7 +59,7 @@ class SurveyModel(FieldModel):
     """The field model round an observer. docs/surveys.md has the equations."""
 
     def __call__(self, inputs: FieldInputs, data: jax.Array | None) -> None:
-        sim, values, survey = self.sim, sample_parameters(inputs), inputs.survey
+        sim, values, survey = self.sim, self._parameters(inputs), inputs.survey
         cosmo = cosmology_of(values, inputs.power_table)
         amplitudes = mode_amplitudes(sim, cosmo)
         white = self._white_modes(None if data is None else inputs.preconditioner)

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from retrodict.infer import run
 from retrodict.infer.files import hdf5
 
-from . import toy_models
 from .conftest import COMMAND, command, summary_of
 
 pytestmark = [
@@ -20,7 +19,8 @@ pytestmark = [
 ]
 SUBMIT = ("-m", "hydra/launcher=slurm", "hydra.sweep.dir=logs")
 ON_CPU = ("parallel.require_gpu=false", "hydra.launcher.setup=['export JAX_PLATFORMS=cpu']")
-DAWDLE = "+hydra.callbacks.dawdle._target_=tests.dawdling.Dawdle"
+DAWDLE = "+hydra.callbacks.dawdle._target_=tests.callbacks.Dawdle"
+DISAGREE = "+hydra.callbacks.disagree._target_=tests.callbacks.DisagreeOnShards"
 # JAX cannot start with this platform, so a submitter that reached for a device would fail.
 SUBMITTER = {"JAX_PLATFORMS": "cuda", "PYTHONPATH": str(Path(__file__).parents[1])}
 ODE = ("model=ode", "sampler.chains=2", "sampler.warmup=10", "sampler.draws=60", "sampler.target_ess=null")
@@ -83,10 +83,11 @@ def test_a_sweep_reaches_its_time_limit_and_is_requeued_to_the_unbroken_draws():
 def test_a_field_across_two_tasks_is_cancelled_continued_and_equal_to_one_on_two_devices():
     field = ("model.shape=8", "model.steps=1", "model.lpt_order=1", "parallel.shards=2", "optimizer.iterations=3")
     chain = ("sampler=mclmc", "sampler.chains=1", "sampler.warmup=3", "sampler.draws=30", "sampler.target_ess=null")
-    tasks = "hydra.launcher.tasks_per_node=2"
-    folder = cancel_once_it_has_draws(*field, *chain, tasks)
+    tasks = "hydra.launcher.tasks_per_node=2", DISAGREE
+    folder = cancel_once_it_has_draws(*field, *chain, *tasks)
     assert draws_of(folder)["sigma8"].shape[1] < 30
-    assert command(*SUBMIT, *ON_CPU, *field, *chain, tasks, "run_dir=runs", env=SUBMITTER).returncode == 0
+    continued = command(*SUBMIT, *ON_CPU, *field, *chain, *tasks, "run_dir=runs", env=SUBMITTER)
+    assert continued.returncode == 0, continued.stderr
     assert {stage["source"] for stage in summary_of(folder)["stages"].values()} == {"cache"}
     assert command(*field, *chain, "run_dir=local", env={"JAX_NUM_CPU_DEVICES": "2"}).returncode == 0
     for name, part in (("mock.h5", "fields"), ("fit.h5", "fields"), ("fields.h5", "mean")):
@@ -110,7 +111,7 @@ def test_a_job_that_gets_no_gpu_fails_at_once_and_in_slurm():
 
 
 def test_a_job_that_raises_fails_in_slurm():
-    stiff = "model=ode", "task=simulate", f"model.rhs._target_={toy_models.__name__}.stiff"
+    stiff = "model=ode", "task=simulate", "model.rhs._target_=tests.toy_models.stiff"
     result = command(*SUBMIT, *ON_CPU, *stiff, "run_dir=runs", env=SUBMITTER)
     assert (result.returncode, final_states()) == (1, ["FAILED"])
     assert "not finite" in result.stderr

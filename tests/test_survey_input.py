@@ -117,6 +117,11 @@ def test_the_2mrs_experiment_reads_that_tables_layout():
     assert {"Virgo", "Coma", "Local Void"} < set(problem.about["survey"]["landmarks"])
 
 
+@pytest.mark.parametrize("sampler", ["nuts", "hmc", "mclmc"])
+def test_the_2mrs_experiment_takes_any_sampler(sampler):
+    assert settings_from("experiment=2mrs", f"sampler={sampler}").sampler.name == sampler
+
+
 def renamed(**names):
     return Table({names.get(name, name): GALAXIES[name][:500] for name in GALAXIES.colnames})
 

@@ -1,11 +1,9 @@
 # @package _global_
 # The 2MASS Redshift Survey with its groups. Give its table as data.path; see docs/2mrs.md.
 defaults:
-  - override /sampler: mclmc
+  - override /sampler: mclmc_long
   - _self_
 
-sampler:
-  trajectory: 20.0 # The bulk flows, which set the mean density, are slow
 model:
   free: [b1, mean_density, count_scatter]
 survey:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.distributions import biject_to
+from numpyro.distributions.transforms import Transform
 from numpyro.infer.util import compute_log_probs
 
 from ...models import slabs
@@ -132,6 +133,11 @@ def _is_latent(site: dict[str, Any]) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
+def _transform(site: dict[str, Any]) -> Transform:
+    """From a latent's coordinate to its value. A site may bring its own, which may depend on earlier sites."""
+    return site["infer"].get("transform") or biject_to(site["fn"].support)
+
+
 def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.Array]) -> handlers.substitute:
     """The model with its latents taken from `position`. Running it fills `log_jacobians`."""
     sites = target.split(position)
@@ -141,7 +147,7 @@ def _constraining(target: Target, position: jax.Array, log_jacobians: list[jax.A
     def constrained(site: dict[str, Any]) -> jax.Array | None:
         if not _is_latent(site):
             return None
-        transform = biject_to(site["fn"].support)
+        transform = _transform(site)
         value = transform(sites[site["name"]])
         log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(sites[site["name"]], value)))
         return value
@@ -232,7 +238,7 @@ def start(
         name = site["name"]
         if site["fn"].support.is_discrete:
             raise ValueError(f'site "{name}" is discrete, and only continuous ones can be inferred')
-        transform = biject_to(site["fn"].support)
+        transform = _transform(site)
         if name in given and given[name].size == 0:  # An empty value asks for zeros, without the cost of a draw.
             sites[name] = jnp.zeros(transform.inverse_shape(site["fn"].shape()))
         else:

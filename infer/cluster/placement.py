@@ -51,7 +51,8 @@ def _whole(array: Any) -> np.ndarray:
     if not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated:
         return np.asarray(array)
     whole = np.zeros(array.shape, array.dtype)
-    for shard in array.global_shards:  # One at a time, so that no device holds them all.
+    # One at a time, so that no device holds them all. JAX lists them in an order that differs between processes.
+    for shard in sorted(array.global_shards, key=lambda shard: shard.device.id):
         mine = shard.data is not None
         part = np.asarray(shard.data) if mine else whole[shard.index]
         whole[shard.index] = multihost_utils.broadcast_one_to_all(part, is_source=mine)

@@ -110,6 +110,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         deconvolve=bool(model.deconvolve),
         likelihood=str(model.likelihood),
         band_counts=(len(about["bands"]), len(about["residual_bands"])),
+        on_ridge=data.biased and {"sigma8", "b1"} <= set(free),
     )
     per_cell = density * sim.cell_volume
     inputs = FieldInputs(fixed, priors, table, per_cell, k_max, bands, residual_bands, survey)

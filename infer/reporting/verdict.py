@@ -61,7 +61,7 @@ def worst_mixing(draws: Draws) -> tuple[float, float]:
     return min((entry.ess for entry in found), default=0), max((entry.r_hat for entry in found), default=np.inf)
 
 
-def _mixing_faults(scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> Iterator[str]:
+def _mixing_faults(scalars: dict[str, Mixing], bands: dict[str, Mixing], sampler: str) -> Iterator[str]:
     found = scalars | {f"the power at {label}": entry for label, entry in bands.items()}
     if not found:
         yield "The model has no site small enough to watch, so mixing is unknown. Add a numpyro.deterministic summary."
@@ -77,7 +77,7 @@ def _mixing_faults(scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> Iter
         yield (
             f"The run is too short: the ESS of {name} is {found[name].ess:.0f}, and must be at least {MIN_ESS}. "
             "Raise sampler.draws and sampler.target_ess; the same command then extends it."
-        )
+        ) + " On a large field, sampler=hmc or sampler=mclmc needs fewer gradients." * bool(bands and sampler == "nuts")
 
 
 def _sampler_faults(draws: Draws) -> Iterator[str]:
@@ -179,7 +179,7 @@ def _survey_faults(draws: Draws) -> Iterator[str]:
 def sampling_faults(draws: Draws, scalars: dict[str, Mixing], bands: dict[str, Mixing]) -> list[str]:
     """Empty if the run has converged."""
     return [
-        *_mixing_faults(scalars, bands),
+        *_mixing_faults(scalars, bands, draws.about["sampler"]),
         *_sampler_faults(draws),
         *_bias_faults(draws),
         *_survey_faults(draws),

@@ -1,0 +1,49 @@
+"""The coordinates of a catalogue's σ8 and bias must leave their prior as it is."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from retrodict.infer.algorithms import target
+from scipy.stats import truncnorm
+
+from .conftest import posed
+
+CATALOGUE = (f"data.path={Path(__file__).parent / 'data/gadget4_tracers.csv'}", "model.box=256", "model.redshift=0")
+NAMES = ("Omega_m", "b1", "b2", "bn2", "bs2", "sigma8")
+POINT = np.array([-0.5, 1.2, 0.3, 0.1, -0.4, 6.0])
+
+
+def scalars_alone(*settings):
+    """The problem, the target of its scalars' prior, and the map from coordinates to their values."""
+    problem = posed(*CATALOGUE, *settings)
+    spec = target.arrange(lambda inputs, _: problem.model._parameters(inputs), dict.fromkeys(NAMES, ()), ())
+
+    def values(point):
+        sites = target.record(spec, problem.inputs, None, point)
+        return np.array([sites[name] for name in NAMES])
+
+    return problem, spec, values
+
+
+@pytest.mark.parametrize(
+    "bound", ["sigma8.low=0", "sigma8.low=0.4", "sigma8.high=1.2", "b1.low=-0.5", "b2.high=1"], ids=str
+)
+def test_the_density_of_the_coordinates_is_the_priors_times_the_jacobian(float64, bound):
+    problem, spec, values = scalars_alone(f"model.priors.{bound}")
+    jacobian = [(values(POINT + step) - values(POINT - step)) / 2e-5 for step in 1e-5 * np.eye(len(NAMES))]
+    expected = np.linalg.slogdet(jacobian)[1]
+    for name, value in zip(NAMES, values(POINT), strict=True):
+        prior = problem.settings.model.priors[name]
+        expected += truncnorm.logpdf(value, *(np.array(prior.bounds) - prior.mean) / prior.sd, prior.mean, prior.sd)
+    conditions = target.Conditions(problem.inputs, None, np.zeros(target.BASELINES))
+    assert -target.gradient(spec, conditions, POINT)[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_step_in_sigma8_alone_keeps_the_clustering_of_the_tracers(float64):
+    values = scalars_alone()[2]
+    _, b1, b2, _, bs2, sigma8 = np.array([values(POINT + step * np.eye(len(NAMES))[-1]) for step in (0, 3, 6)]).T
+    for product in ((1 + b1) * sigma8, b2 * sigma8**2, bs2 * sigma8**2):
+        assert_allclose(product, product[0])
+    assert_allclose(np.diff(sigma8), 0.3, rtol=0.01)
