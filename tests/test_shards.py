@@ -17,6 +17,7 @@ from retrodict.infer.files import hdf5
 from retrodict.models import Cosmology, Particles, Simulation, density, evolve, linear_field, sharded
 
 from .conftest import summary_of
+from .surveys import write_profile
 
 
 @pytest.fixture
@@ -91,6 +92,17 @@ def test_a_mock_its_snapshot_and_a_fit_to_that_match_one_device(on_four_devices,
     fit = *settings, "task=fit", f"data.path={whole / 'snapshot_000.hdf5'}", "optimizer.iterations=5"
     whole, split = on_four_devices(runs, *([*fit, f"parallel.shards={n}"] for n in (1, shards)))
     assert_allclose(*(hdf5.load(run / "fit.h5")[0]["fields"]["linear"] for run in (whole, split)), atol=1e-7)
+
+
+@pytest.mark.slow
+def test_a_surveys_mock_and_fit_match_one_device(on_four_devices):
+    write_profile("profile.txt", 0.01, 0.01)
+    survey = "survey.latitude_cut=15", "survey.profile=profile.txt", "survey.max_redshift=0.012", "model.shape=8"
+    fit = *survey, "task=fit", "optimizer.iterations=5", "precision=float64"
+    whole, split = on_four_devices(runs, *([*fit, f"parallel.shards={n}"] for n in (1, 4)))
+    for name in ("mock.h5", "fit.h5"):
+        fields = (hdf5.load(run / name)[0]["fields"] for run in (whole, split))
+        jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-7), *fields)
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from astropy.table import Table
 from astropy_healpix import HEALPix
 from numpy.testing import assert_allclose, assert_array_equal
 from retrodict.infer import InputError
+from retrodict.infer.cli import settings_from
 from retrodict.models import Cosmology, comoving_distance
 
 from .conftest import data_of, posed
