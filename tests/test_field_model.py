@@ -181,6 +181,14 @@ def test_the_verdict_fails_a_frozen_chain():
     assert any("Chain 2 is frozen" in fault for fault in summary["faults"])
 
 
+@pytest.mark.parametrize(("latents", "fails"), [(["moving"], False), (["moving", "still"], True)])
+def test_the_verdict_fails_a_latent_that_never_moves_but_not_a_constant(latents, fails):
+    moving = np.random.default_rng(0).standard_normal((1, 500))
+    statistics, about = {"diverging": 0 * moving, "n_steps": moving}, {"sampler": "nuts", "latents": latents}
+    draws = Draws({"moving": moving, "still": np.ones((1, 500, 2))}, {}, statistics, {}, about)
+    assert bool(verdict.sampling_faults(draws, *verdict.mixing(draws))) == fails
+
+
 @pytest.mark.parametrize(("b2", "fails"), [(0.3, False), (-3.0, True)])
 def test_the_verdict_fails_a_bias_that_turns_round(b2, fails):
     # A cell's linear field has an sd of 0.5, so the bias turns at 1 / (2 b2 0.5) of those.

@@ -139,6 +139,10 @@ def test_chains_of_separate_runs_are_combined():
     shutil.copytree("all/2", "all/3")
     with pytest.raises(InputError, match="share seed=2"):
         run("task=report", "run_dir=all")
+    config = Path("all/3/config.yaml")
+    config.write_text(config.read_text().replace("models_digest: ", "models_digest: older #"))
+    with pytest.raises(InputError, match="different versions of the model"):
+        run("task=report", "run_dir=all")
     run(*ODE, "seed=4", "data.seed=1", "sampler.draws=8", "run_dir=all/1b")
     with pytest.raises(InputError, match=r"data\.seed=1, not 0"):
         run("task=report", "run_dir=all")

@@ -66,7 +66,7 @@ def cancel_once_it_has_draws(*arguments):
 
 def test_a_sweep_reaches_its_time_limit_and_is_requeued_to_the_unbroken_draws():
     unbroken = {seed: run(*ODE, f"seed={seed}") for seed in (0, 1)}
-    limit = "hydra.launcher.timeout_min=1", "hydra.launcher.signal_delay_s=10"
+    limit = "hydra.launcher.timeout_min=2", "hydra.launcher.signal_delay_s=10"
     result = command(*SUBMIT, *ON_CPU, *ODE, *limit, DAWDLE, "seed=0,1", "run_dir=runs", env=SUBMITTER)
     assert result.returncode == 0, result.stderr
     assert final_states() == ["COMPLETED"] * 2

@@ -17,7 +17,8 @@ type State = dict[str, Any]  # Nested dictionaries of arrays and numbers, as a c
 
 _CHUNK_SECONDS = 0.5
 _MAX_CHECKPOINT_SHARE = 0.02
-_PATIENCE_SECONDS = 15  # For a step that spans processes, after a signal.
+# For a step that spans processes: after a signal to stop, and after Slurm's earlier warning of the time limit.
+_PATIENCE_SECONDS, _WARNED_PATIENCE_SECONDS = 15, 60
 
 
 class Job(Protocol):
@@ -105,13 +106,15 @@ class Loop:
                     job.step()
                     votes = np.array([self._signal, time.monotonic() > self._next_checkpoint], np.int32)
                     number, due = multihost_utils.process_allgather(votes).max(axis=0).tolist()
-                    if number:
+                    if number or due:
                         saving.set()
+                    if number:
                         self._save()
                         multihost_utils.sync_global_devices("saved")
                         raise Interrupted(number)
                     if due:
                         self._checkpoint()
+                        saving.clear()
 
         pool = ThreadPoolExecutor(1)
         future, waited = pool.submit(advance), 0.0
@@ -119,7 +122,8 @@ class Loop:
         while not wait([future], timeout=_CHUNK_SECONDS).done:
             self._show(jobs)
             waited += _CHUNK_SECONDS * bool(self._signal)
-            if waited > _PATIENCE_SECONDS and not saving.is_set():
+            patience = _WARNED_PATIENCE_SECONDS if self._signal == signal.SIGUSR2 else _PATIENCE_SECONDS
+            if waited > patience and not saving.is_set():
                 raise Interrupted(self._signal)
         future.result()
 

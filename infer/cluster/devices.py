@@ -9,6 +9,9 @@ from ..errors import InputError, RunError
 from ..settings import ParallelSettings
 from .placement import Placement
 
+# The other tasks finish while the first is still writing. Once they tire of waiting, JAX kills it.
+_SHUTDOWN_SECONDS = 24 * 3600
+
 
 def _join_processes() -> None:
     """Connect the tasks of one Slurm step."""
@@ -18,7 +21,11 @@ def _join_processes() -> None:
     # JAX would give a task one GPU, even if it has a node to itself.
     gpus = int(os.environ.get("SLURM_GPUS_ON_NODE", 0)) if tasks == int(os.environ["SLURM_STEP_NUM_NODES"]) else 0
     jax.config.update("jax_enable_preemption_service", False)  # It would take over SIGTERM.
-    jax.distributed.initialize(cluster_detection_method="slurm", local_device_ids=list(range(gpus)) or None)
+    jax.distributed.initialize(
+        cluster_detection_method="slurm",
+        local_device_ids=list(range(gpus)) or None,
+        shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+    )
 
 
 def start_devices(parallel: ParallelSettings) -> None:

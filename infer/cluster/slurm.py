@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import InputError
+from ..files.atomic import replacing
 
 
 def is_submitted() -> bool:
@@ -43,8 +44,13 @@ def report_failure(message: str) -> None:
     import submitit
     from submitit.core import utils
 
-    with utils.temporary_save_path(submitit.JobEnvironment().paths.result_pickle) as draft:
-        utils.cloudpickle_dump(("error", message), draft)
+    job = submitit.JobEnvironment()
+    # It waits to hear from every task, and JAX kills the others as soon as the first has left.
+    for task in range(job.num_tasks):
+        path = utils.JobPaths(job.paths.folder, job.job_id, task).result_pickle
+        if not path.exists():
+            with replacing(path) as draft:
+                utils.cloudpickle_dump(("error", message), draft)
 
 
 def _is_cancelled() -> bool:

@@ -86,7 +86,8 @@ class RunFolder:
     def refuse_other_runs(self, resolved: dict[str, Any]) -> None:
         stored = self.settings()
         if stored is None:
-            if taken := [path.name for pattern in _OURS for path in self.path.glob(pattern)]:
+            # Another of the run's processes might see the first one's new files, and not yet its settings.
+            if self.writes and (taken := [path.name for pattern in _OURS for path in self.path.glob(pattern)]):
                 raise InputError(f"run_dir: {self.path} is no run folder, and its {taken[0]} would be overwritten")
             return
         if found := difference(stored, resolved):

@@ -49,7 +49,9 @@ def mixing(draws: Draws) -> tuple[dict[str, Mixing], dict[str, Mixing]]:
     """Of each scalar, and of the field's power in each band."""
     scalars, bands = _watched(draws)
     # A deterministic site can be the same in every draw, and then has nothing to mix.
-    varying = {name: values for name, values in scalars.items() if np.ptp(values) != 0} or scalars
+    latents = draws.about.get("latents", ())
+    varying = {name: own for name, own in scalars.items() if np.ptp(own) != 0 or name.split("[")[0] in latents}
+    varying = varying or scalars
     return {name: _mixing(values) for name, values in varying.items()}, {
         name: _mixing(values) for name, values in bands.items()
     }

@@ -29,6 +29,8 @@ def _checked_settings(runs: list[RunFolder]) -> list[dict[str, Any]]:
             raise InputError(f"task=report: {run.path} has no {missing[0]} yet, so it cannot be combined")
         if found := difference(own, settings[0], _MAY_DIFFER):
             raise InputError(f"task=report: cannot combine {run.path} with {runs[0].path}, since it has {found}")
+        if own["models_digest"] != settings[0]["models_digest"]:
+            raise InputError(f"task=report: {run.path} and {runs[0].path} were made by different versions of the model")
         if (twin := seeds.setdefault(own["seed"], run)) is not run:
             raise InputError(f"task=report: {twin.path} and {run.path} share seed={own['seed']}, and so their chains")
     return settings

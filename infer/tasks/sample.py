@@ -80,6 +80,7 @@ def _draws(session: Session, states: list[State]) -> Draws:
     about = session.problem.about | {
         "sampler": settings.sampler.name,
         "size": session.target.size,
+        "latents": [name for name, _ in session.target.scalars + session.target.fields],
         "warmup_gradients": int(sum(state["warmup_gradients"] for state in states)),
     }
     return Draws(values, spectra, tally.stacked(tallies, "statistics"), starts, about)
