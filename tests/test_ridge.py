@@ -41,6 +41,15 @@ def test_the_density_of_the_coordinates_is_the_priors_times_the_jacobian(float64
     assert -target.gradient(spec, conditions, POINT)[0] == pytest.approx(expected, abs=1e-6)
 
 
+def test_annealing_starts_from_narrow_priors_within_their_bounds_and_ends_at_the_users():
+    problem = posed(*CATALOGUE, "model.priors.Omega_m.mean=0", "model.priors.sigma8={sd:null,high:2}")
+    first, last = (
+        problem.thinning(problem.inputs, np.zeros(8), share, np.random.default_rng(0))[0].priors for share in (0.01, 1)
+    )
+    assert_allclose([first["Omega_m"].mean, first["Omega_m"].sd, first["b2"].sd], [0.05, 0.05, 0.2])
+    assert (first["b1"].sd, first["sigma8"].sd, last["b2"].sd) == (0.5, None, 2)
+
+
 def test_a_step_in_sigma8_alone_keeps_the_clustering_of_the_tracers(float64):
     values = scalars_alone()[2]
     _, b1, b2, _, bs2, sigma8 = np.array([values(POINT + step * np.eye(len(NAMES))[-1]) for step in (0, 3, 6)]).T

@@ -32,6 +32,7 @@ _MOCK_DENSITY = 1e-3
 _MAX_PRIOR_SDS = 5
 # A field that first meets large higher-order biases explains peaks by voids and tides, and takes long to unlearn that.
 _START_SPREAD = {"b2": 0.1, "bs2": 0.1, "bn2": 0.1, "mean_density": 0.3, "count_scatter": 0.3}
+_RIDGE_START_SPREAD = _START_SPREAD | {"sigma8": 0.3, "Omega_m": 0.3}
 
 
 def _tracer_density(settings: Settings, model: FieldSettings, sim: Simulation, data: FieldData) -> float:
@@ -136,7 +137,10 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     snapshots = in_time_order(sim, settings.snapshots or [sim.redshift])
     settings = settings.updated(model=model, data=settings.data.updated(tracer_density=density), snapshots=snapshots)
     selection = survey.selection if survey else 1.0
-    thinning = TracerThinning(model.likelihood == "poisson", per_cell, values["noise_amplitude"], selection)
+    spread = _RIDGE_START_SPREAD if spec.on_ridge else _START_SPREAD
+    # b1 stays free to match the data's amplitude, and bn2 does no harm.
+    narrowed = {name: prior for name, prior in priors.items() if spec.on_ridge and name not in ("b1", "bn2")}
+    thinning = TracerThinning(model.likelihood == "poisson", per_cell, values["noise_amplitude"], selection, narrowed)
     return Problem(
         settings,
         spec,
@@ -147,7 +151,7 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
         complete=partial(_completed, needs_b1) if needs_b1 or survey else None,
         groups={"_modes": groups},
         in_modes=True,
-        start_spread={name: spread for name, spread in _START_SPREAD.items() if name in values},
+        start_spread={name: share for name, share in spread.items() if name in values},
         thinning=None if spec.linear else thinning,
         fields=("linear", "density", "matter"),
         about=about,
