@@ -1,11 +1,13 @@
-"""The coordinates of a catalogue's σ8 and bias must leave their prior as it is."""
+"""A catalogue's σ8 and bias, which must keep their priors in any coordinates."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from retrodict.infer import run
 from retrodict.infer.algorithms import target
+from retrodict.infer.files import hdf5
 from scipy.stats import truncnorm
 
 from .conftest import posed
@@ -48,6 +50,14 @@ def test_annealing_starts_from_narrow_priors_within_their_bounds_and_ends_at_the
     )
     assert_allclose([first["Omega_m"].mean, first["Omega_m"].sd, first["b2"].sd], [0.05, 0.05, 0.2])
     assert (first["b1"].sd, first["sigma8"].sd, last["b2"].sd) == (0.5, None, 2)
+
+
+def test_a_fit_holds_b1_at_the_bound_of_a_prior_that_excludes_its_estimate():
+    small = "model.shape=8", "model.evolution=linear", "optimizer.iterations=1"
+    folder = run(*CATALOGUE, *small, "task=fit", "model.priors.b1.low=0.5")
+    held = hdf5.load(folder / "fit.h5")[0]["parameters"]
+    assert_allclose([held["b1"], held["sigma8"]], [0.5, 0.8102], atol=2e-3)
+    assert "the fit holds 0.50, at its prior's bound" in (folder / "run.log").read_text()
 
 
 def test_a_step_in_sigma8_alone_keeps_the_clustering_of_the_tracers(float64):

@@ -21,7 +21,7 @@ from .field_bands import field_bands
 from .field_box import scale_cut, settle_box
 from .field_data import DESCRIBING, FieldData
 from .field_input import read_field_data, read_true_field
-from .field_parameters import settle_parameters
+from .field_parameters import settle_parameters, within_bounds
 from .linear_theory import estimate_b1, linear_theory, survey_preconditioner
 from .painting import painted
 from .problem import Observation, Problem, checksum, split_free
@@ -67,12 +67,13 @@ def _within_prior(b1: float, problem: Problem) -> tuple[float, list[str]]:
     """The nearest value that the prior allows, and a fault for the verdict if the prior all but rules `b1` out."""
     assert isinstance(problem.settings.model, FieldSettings)
     prior = problem.settings.model.priors["b1"]
-    allowed = float(np.clip(b1, prior.bounds[0] + 1e-3, prior.bounds[1] - 1e-3))
     fault = (
         f"The data cluster as for b1 = {b1:.2g}, far from its prior. Check the redshift, the weights and any "
         "selection; if the bias is real, set model.priors.b1 and model.parameters.b1."
     )
-    return allowed, [fault] * bool(prior.sd and abs(b1 - (prior.mean or 0)) > _MAX_PRIOR_SDS * prior.sd)
+    return within_bounds(b1, prior), [fault] * bool(
+        prior.sd and abs(b1 - (prior.mean or 0)) > _MAX_PRIOR_SDS * prior.sd
+    )
 
 
 def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:
@@ -82,8 +83,10 @@ def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:
     theory = linear_theory(stages, spec, cosmology_of(values, inputs.power_table))
     if needs_b1 and problem.observe:
         observation = problem.observe(stages)
-        b1, faults = _within_prior(estimate_b1(spec, inputs, theory, observation.data), problem)
-        values, note = values | {"b1": b1}, f"The power on large scales suggests b1 = {b1:.2f}, which the fit holds"
+        estimate = estimate_b1(spec, inputs, theory, observation.data)
+        b1, faults = _within_prior(estimate, problem)
+        held = ", which the fit holds" if b1 == estimate else f"; the fit holds {b1:.2f}, at its prior's bound"
+        values, note = values | {"b1": b1}, f"The power on large scales suggests b1 = {estimate:.2f}{held}"
         about, notes = problem.about | {"faults": problem.about["faults"] + faults}, (*problem.notes, note, *faults)
         problem = replace(problem, values=values, observe=lambda _: observation, about=about, notes=notes)
     if inputs.survey:
@@ -94,7 +97,7 @@ def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:
 def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     data = read_field_data(settings, model)
     model, sim = settle_box(settings, model, data)
-    values, free, table, parameter_notes = settle_parameters(model, sim, data)
+    values, free, table, parameter_notes, needs_b1 = settle_parameters(model, sim, data)
     fixed, priors = split_free(values, free, model.priors)
     density = _tracer_density(settings, model, sim, data)
     k_max, faults = scale_cut(model, sim, data)
@@ -117,7 +120,6 @@ def field_problem(settings: Settings, model: FieldSettings) -> Problem:
     inputs = FieldInputs(fixed, priors, table, per_cell, k_max, bands, residual_bands, survey)
     observe, checksums = _observer(settings, spec, data, inputs, values)
     checksums |= data.checksums | ({"model.power": checksum(*table)} if table else {})
-    needs_b1 = bool(data.biased and observe) and model.parameters.get("b1") is None and "b1" not in data.parameters
 
     about["attributes"] = {key: getattr(model, key) for key in DESCRIBING} | {"tracer_density": density}
     about |= {"bias": {name: values[name] for name in ("b1", "b2")}, "faults": faults}

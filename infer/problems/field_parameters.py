@@ -10,7 +10,7 @@ from ...models.survey import SURVEY_DEFAULTS
 from ...models.tracers import Bias
 from ..errors import InputError, existing
 from ..files.power_table import read_power_table, sigma8_of
-from ..settings import FieldSettings, settle
+from ..settings import FieldSettings, PriorSettings, settle
 from .field_data import FieldData
 from .problem import refuse_unknown
 
@@ -24,12 +24,20 @@ _SIGMA8_TODAY = (0.7, 1.0)
 
 
 class Parameters(NamedTuple):
-    """The `values` of all, the names of the `free` ones, any P(k) `table`, and `notes` for the log."""
+    """The `values` of all, the names of the `free` ones, any P(k) `table`, and `notes` for the log.
+
+    With `estimates_b1`, its value only holds the place of one that the data must give.
+    """
 
     values: dict[str, float]
     free: list[str]
     table: PowerTable | None
     notes: list[str]
+    estimates_b1: bool
+
+
+def within_bounds(value: float, prior: PriorSettings) -> float:
+    return float(np.clip(value, prior.bounds[0] + 1e-3, prior.bounds[1] - 1e-3))
 
 
 def _cosmology(values: dict[str, float]) -> Cosmology:
@@ -91,14 +99,17 @@ def settle_parameters(model: FieldSettings, sim: Simulation, data: FieldData) ->
         raise InputError("model.power_redshift applies to a table in model.power")
     values = defaults | given
     free = list(dict.fromkeys(_usual_free(model, data, table is not None) if model.free is None else model.free))
-    if data.biased and "b1" not in (*free, *given) and (data.tracers or data.observation):
+    estimates_b1 = bool(data.biased and "b1" not in given and (data.tracers or data.observation))
+    if estimates_b1 and "b1" not in free:
         raise InputError(
             "model.parameters.b1 is needed, since data.path holds biased tracers and model.free leaves it out; "
             "0 is that of the matter"
         )
+    if estimates_b1:
+        values["b1"] = within_bounds(values["b1"], model.priors["b1"])
     _cosmology(values)
     _check(model, values, free, table is not None)
-    return Parameters(values, free, table, notes)
+    return Parameters(values, free, table, notes, estimates_b1)
 
 
 def _check(model: FieldSettings, values: dict[str, float], free: list[str], has_table: bool) -> None:

@@ -15,6 +15,7 @@ MAX_ENERGY_ERROR = 5e-4
 _MAX_DIVERGENT, _MAX_SATURATED, _MAX_REPEATED = 0.005, 0.25, 0.8
 _MAX_SIGMAS, _MAX_SURVEY_MEAN = 4.5, 3.3
 _MIN_TURNING_POINT = 2
+_SMALLER_MCLMC_STEPS = "Lower sampler.energy_error 100 times to halve the step"
 
 
 class Mixing(NamedTuple):
@@ -84,7 +85,7 @@ def _mixing_faults(scalars: dict[str, Mixing], bands: dict[str, Mixing], sampler
 
 def _sampler_faults(draws: Draws) -> Iterator[str]:
     statistics, is_mclmc = draws.sample_stats, draws.about["sampler"] == "mclmc"
-    smaller_steps = "Lower sampler.energy_error" if is_mclmc else "Raise sampler.target_accept"
+    smaller_steps = _SMALLER_MCLMC_STEPS if is_mclmc else "Raise sampler.target_accept"
     watched = [values for part in _watched(draws) for values in part.values()]
     if watched and watched[0].shape[1] > 1:
         repeated = np.all([values[:, 1:] == values[:, :-1] for values in watched], axis=0).mean(axis=1)
@@ -104,7 +105,7 @@ def _sampler_faults(draws: Draws) -> Iterator[str]:
     if is_mclmc and (error := statistics["energy_error"].mean(axis=1).max()) > limit:
         yield (
             f"MCLMC's energy error has a variance of {error:.1e} per dimension, and over {limit:.0e} it "
-            "biases the draws. Lower sampler.energy_error, or use sampler=nuts."
+            f"biases the draws. {_SMALLER_MCLMC_STEPS}, or use sampler=nuts."
         )
 
 
