@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.distributions.transforms import Transform
 from numpyro.infer.util import compute_log_probs
 
 from ...models import slabs
@@ -133,7 +132,7 @@ def _is_latent(site: dict[str, Any]) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
-def _transform(site: dict[str, Any]) -> Transform:
+def _transform(site: dict[str, Any]) -> Any:
     """From a latent's coordinate to its value. A site may bring its own, which may depend on earlier sites."""
     return site["infer"].get("transform") or biject_to(site["fn"].support)
 
