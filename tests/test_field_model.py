@@ -185,7 +185,8 @@ def test_the_verdict_fails_a_frozen_chain():
 def test_the_verdict_fails_a_latent_that_never_moves_but_not_a_constant(latents, fails):
     moving = np.random.default_rng(0).standard_normal((1, 500))
     statistics, about = {"diverging": 0 * moving, "n_steps": moving}, {"sampler": "nuts", "latents": latents}
-    draws = Draws({"moving": moving, "still": np.ones((1, 500, 2))}, {}, statistics, {}, about)
+    sites = {"moving": np.stack([moving, 0 * moving], axis=-1), "still": np.ones((1, 500, 2))}
+    draws = Draws(sites, {}, statistics, {}, about)
     assert bool(verdict.sampling_faults(draws, *verdict.mixing(draws))) == fails
 
 

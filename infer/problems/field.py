@@ -71,9 +71,8 @@ def _within_prior(b1: float, problem: Problem) -> tuple[float, list[str]]:
         f"The data cluster as for b1 = {b1:.2g}, far from its prior. Check the redshift, the weights and any "
         "selection; if the bias is real, set model.priors.b1 and model.parameters.b1."
     )
-    return within_bounds(b1, prior), [fault] * bool(
-        prior.sd and abs(b1 - (prior.mean or 0)) > _MAX_PRIOR_SDS * prior.sd
-    )
+    is_far = bool(prior.sd and abs(b1 - (prior.mean or 0)) > _MAX_PRIOR_SDS * prior.sd)
+    return within_bounds(b1, prior), [fault] * is_far
 
 
 def _completed(needs_b1: bool, problem: Problem, stages: Stages) -> Problem:

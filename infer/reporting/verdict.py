@@ -49,10 +49,10 @@ def _mixing(values: np.ndarray) -> Mixing:
 def mixing(draws: Draws) -> tuple[dict[str, Mixing], dict[str, Mixing]]:
     """Of each scalar, and of the field's power in each band."""
     scalars, bands = _watched(draws)
-    # A deterministic site can be the same in every draw, and then has nothing to mix.
-    latents = draws.about.get("latents", ())
-    varying = {name: own for name, own in scalars.items() if np.ptp(own) != 0 or name.split("[")[0] in latents}
-    varying = varying or scalars
+    # A deterministic site, or part of a latent such as a Cholesky factor, can be constant. A whole latent cannot.
+    latents = {name: own for name, own in draws.posterior.items() if name in draws.about.get("latents", ())}
+    stuck = components({name: own for name, own in latents.items() if np.all(own == own[0, 0])}, 2)
+    varying = {name: values for name, values in scalars.items() if np.ptp(values) != 0 or name in stuck} or scalars
     return {name: _mixing(values) for name, values in varying.items()}, {
         name: _mixing(values) for name, values in bands.items()
     }
