@@ -5,6 +5,7 @@ from astropy.coordinates import SkyCoord
 from astropy.table import Table
 
 LIGHT_SPEED = 299792.458
+SMALL = ("survey.latitude_cut=15", "survey.profile=profile.txt", "survey.max_redshift=0.012", "model.shape=8")
 
 
 def unclustered(count, seed=0, max_redshift=0.02):

@@ -1,7 +1,5 @@
 """A catalogue's σ8 and bias, which must keep their priors in any coordinates."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -11,8 +9,9 @@ from retrodict.infer.files import hdf5
 from scipy.stats import truncnorm
 
 from .conftest import posed
+from .reference import DATA
 
-CATALOGUE = (f"data.path={Path(__file__).parent / 'data/gadget4_tracers.csv'}", "model.box=256", "model.redshift=0")
+CATALOGUE = (f"data.path={DATA / 'gadget4_tracers.csv'}", "model.box=256", "model.redshift=0")
 NAMES = ("Omega_m", "b1", "b2", "bn2", "bs2", "sigma8")
 POINT = np.array([-0.5, 1.2, 0.3, 0.1, -0.4, 6.0])
 

@@ -17,7 +17,7 @@ from retrodict.infer.files import hdf5
 from retrodict.models import Cosmology, Particles, Simulation, density, evolve, linear_field, sharded
 
 from .conftest import summary_of
-from .surveys import write_profile
+from .surveys import SMALL, write_profile
 
 
 @pytest.fixture
@@ -97,8 +97,7 @@ def test_a_mock_its_snapshot_and_a_fit_to_that_match_one_device(on_four_devices,
 @pytest.mark.slow
 def test_a_surveys_mock_and_fit_match_one_device(on_four_devices):
     write_profile("profile.txt", 0.01, 0.01)
-    survey = "survey.latitude_cut=15", "survey.profile=profile.txt", "survey.max_redshift=0.012", "model.shape=8"
-    fit = *survey, "task=fit", "optimizer.iterations=5", "precision=float64"
+    fit = *SMALL, "task=fit", "optimizer.iterations=5", "precision=float64"
     whole, split = on_four_devices(runs, *([*fit, f"parallel.shards={n}"] for n in (1, 4)))
     for name in ("mock.h5", "fit.h5"):
         fields = (hdf5.load(run / name)[0]["fields"] for run in (whole, split))

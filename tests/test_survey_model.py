@@ -15,9 +15,7 @@ from retrodict.models.survey import Preconditioner
 from scipy.stats import nbinom
 
 from .conftest import data_of, posed, summary_of
-from .surveys import write_profile
-
-SMALL = ("survey.latitude_cut=15", "survey.profile=profile.txt", "survey.max_redshift=0.012", "model.shape=8")
+from .surveys import SMALL, write_profile
 
 
 @pytest.fixture(autouse=True)
